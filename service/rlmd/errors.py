@@ -1,0 +1,92 @@
+"""Every error that rlmd raises on purpose."""
+
+
+class RlmdError(Exception):
+    """An error whose message is fit to show as it is."""
+
+
+class SetupError(RlmdError):
+    """The machine or the settings do not let rlmd start. The message says what to do."""
+
+
+class RequestError(RlmdError):
+    """A request that is refused. It becomes an RFC 9457 problem."""
+
+    status = 400
+    code = "bad_request"
+
+    def __init__(self, message: str, *, field: str | None = None) -> None:
+        super().__init__(f"{field}: {message}" if field else message)
+        self.field = field
+        self.reason = message
+
+
+class Unauthorized(RequestError):
+    status = 401
+    code = "unauthorized"
+
+
+class NotFound(RequestError):
+    status = 404
+    code = "not_found"
+
+
+class Conflict(RequestError):
+    status = 409
+    code = "conflict"
+
+
+class TooLarge(RequestError):
+    status = 413
+    code = "too_large"
+
+
+class Invalid(RequestError):
+    status = 422
+    code = "invalid_request"
+
+
+class RunFailure(RlmdError):
+    """Ends a run as `failed`. Errors that the model can repair are results, never exceptions."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class SandboxUnavailable(RunFailure):
+    def __init__(self, message: str) -> None:
+        super().__init__("sandbox_unavailable", message)
+
+
+class StorageFailure(RunFailure):
+    """A disk is full, or the blob store cannot be reached."""
+
+    def __init__(self, message: str, *, full: bool = False) -> None:
+        super().__init__("storage_full" if full else "storage_unavailable", message)
+        self.full = full
+
+
+class ModelFailure(RunFailure):
+    """The provider refused the call, or kept failing."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("model_error", message)
+
+
+class ModelTimeout(RunFailure):
+    """The provider took the call and never answered, so the call may have been billed."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("model_timeout", message)
+
+
+class ContextOverflow(RunFailure):
+    """The prompt is longer than the model's context window."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("context_overflow", message)
+
+
+class RunReleased(RlmdError):
+    """This worker no longer holds the run: it was cancelled, handed back or taken over."""

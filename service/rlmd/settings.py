@@ -1,0 +1,125 @@
+"""Settings, from `RLMD_*` variables and `rlmd.toml`. Variables win."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from rlmd.errors import SetupError
+
+DEFAULT = "default"
+"""The name of the model and of the tenant that need no `rlmd.toml`."""
+
+
+def _from_environment(value: object) -> object:
+    if not (isinstance(value, str) and value.startswith("env:")):
+        return value
+    name = value.removeprefix("env:")
+    if not os.environ.get(name):
+        raise ValueError(f"the variable {name} is not set")
+    return os.environ[name]
+
+
+Secret = Annotated[SecretStr, BeforeValidator(_from_environment), Field(min_length=1)]
+"""A secret, written out or as `env:NAME`."""
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class ModelSettings(Section):
+    model: str = Field(description="A litellm name, such as `openai/gpt-5`.")
+    api_base: str | None = None
+    api_key: Secret | None = None
+    api_version: str | None = None
+    base_model: str | None = Field(None, description="The model behind a custom deployment name.")
+    input_cost_per_token: float | None = Field(None, ge=0)
+    output_cost_per_token: float | None = Field(None, ge=0)
+    max_output_tokens: int | None = Field(None, gt=0)
+    timeout_s: float = Field(600, gt=0)
+    retries: int = Field(5, ge=0)
+    params: dict[str, Any] = Field({}, description="More arguments for `litellm.completion`.")
+
+    @model_validator(mode="after")
+    def _has_both_prices_or_none(self) -> "ModelSettings":
+        if (self.input_cost_per_token is None) != (self.output_cost_per_token is None):
+            raise ValueError("give both input_cost_per_token and output_cost_per_token")
+        return self
+
+
+class TenantSettings(Section):
+    key: Secret | None = None
+    roots: list[str] = []
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="RLMD_", extra="forbid", env_ignore_empty=True)
+
+    data_dir: Path = Path("rlmd-data")
+    config: Path | None = None
+    api_key: Secret | None = None
+    model: str | None = None
+    model_api_base: str | None = None
+    redis_url: Secret | None = None
+    store_url: str | None = None
+    store_options: dict[str, Secret] = {}
+    roots: list[str] = Field([], description="The default tenant's roots.")
+    models: dict[Name, ModelSettings] = {}
+    tenants: dict[Name, TenantSettings] = {}
+
+    slots: int = Field(256, gt=0, description="Runs that one worker holds at once.")
+    sandbox_disk_mb: int = Field(10_240, gt=0)
+    max_memory_mb: int = Field(16_384, gt=0, description="The most that a run may ask for.")
+    max_body_bytes: int = Field(32 * 2**20, gt=0)
+    max_upload_bytes: int = Field(10 * 2**30, gt=0)
+
+    @model_validator(mode="after")
+    def _apply_shortcuts(self) -> "Settings":
+        self.data_dir = self.data_dir.resolve()
+        if self.model and (DEFAULT not in self.models or self.models[DEFAULT].model != self.model):
+            self.models[DEFAULT] = ModelSettings(model=self.model)
+        if self.model_api_base and DEFAULT in self.models:
+            update = {"api_base": self.model_api_base}
+            self.models[DEFAULT] = self.models[DEFAULT].model_copy(update=update)
+        tenant = self.tenants.get(DEFAULT, TenantSettings())
+        self.tenants[DEFAULT] = tenant.model_copy(
+            update={"key": self.api_key or tenant.key, "roots": tenant.roots + self.roots}
+        )
+        return self
+
+    def require_model(self) -> None:
+        if not self.models:
+            raise SetupError(
+                "No model is set: export RLMD_MODEL as a litellm name such as openai/gpt-5, "
+                "with the provider's key in its usual variable."
+            )
+
+
+def load_settings(**options: Any) -> Settings:
+    """Command-line `options` come first, then variables, then the config file."""
+    given = {name: value for name, value in options.items() if value not in (None, [])}
+    try:
+        values = EnvSettingsSource(Settings)() | given
+        if config := values.get("config"):
+            values = tomllib.loads(Path(config).read_text(encoding="utf-8-sig")) | values
+        return Settings(**values)
+    except ValidationError as error:
+        # Pydantic's own text repeats the input, which may be a secret.
+        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        raise SetupError(f"Fix the settings: {'; '.join(faults)}.") from None
+    except (OSError, ValueError) as error:
+        raise SetupError(f"The settings cannot be read: {error}.") from None

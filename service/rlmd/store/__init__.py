@@ -1,0 +1,1 @@
+"""What outlives a process: Redis for live state, the blob store for the rest."""

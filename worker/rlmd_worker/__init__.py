@@ -1,0 +1,1 @@
+"""The worker: it takes runs from the queue and drives them to their end."""

@@ -1,0 +1,1 @@
+"""The checks that accept a submission or send it back."""

@@ -1,0 +1,1 @@
+"""The loop of prompt, reply, cell and checks."""
