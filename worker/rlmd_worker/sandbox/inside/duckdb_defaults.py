@@ -1,0 +1,84 @@
+"""Defaults that keep DuckDB within a sandbox. It reads none of them from the environment."""
+
+import functools
+import hashlib
+import inspect
+import itertools
+import os
+import tempfile
+from typing import Any
+
+import duckdb
+
+# DuckDB's limit covers only its buffers, and its results are copied into Python.
+_MEMORY_SHARE = 0.6
+
+_settings: dict[str, Any] = {"autoinstall_known_extensions": False}
+_anonymous_databases = itertools.count()
+_plain_connect = duckdb.connect
+
+
+def install(line_width: int) -> None:
+    threads = int(os.environ["OMP_NUM_THREADS"])
+    _settings.update(threads=threads, async_threads=threads)
+    vars(duckdb)["connect"] = _connect
+    _configure_default_connection_on_first_use()
+    _widen_tables(line_width)
+
+
+def limit_memory(memory_bytes: int) -> None:
+    _settings["memory_limit"] = f"{int(memory_bytes * _MEMORY_SHARE)}B"
+
+
+@functools.wraps(_plain_connect)
+def _connect(
+    database: Any = ":memory:", read_only: bool = False, config: dict[str, Any] | None = None
+) -> duckdb.DuckDBPyConnection:
+    if database == ":default:":
+        return duckdb.default_connection()
+    defaults = {**_settings, "temp_directory": _spill_folder(str(database))}
+    return _plain_connect(database, read_only, {**defaults, **(config or {})})
+
+
+def _spill_folder(database: str) -> str:
+    """Two databases must not share one, and two connections to a database must agree on it."""
+    if database in ("", ":memory:"):
+        name = str(next(_anonymous_databases))
+    else:
+        name = hashlib.sha256(os.fsencode(os.path.realpath(database))).hexdigest()
+    return f"{tempfile.gettempdir()}/duckdb-{name}"
+
+
+def _configure_default_connection_on_first_use() -> None:
+    """Hides `duckdb.sql` and its like until one is asked for.
+
+    Connecting starts threads and takes longer than a short run, so it cannot be done ahead.
+    Wrappers would not do either: DuckDB looks for DataFrames in the frame that calls it.
+    """
+    namespace = vars(duckdb)
+    hidden = {
+        name: namespace.pop(name)
+        for name, value in list(namespace.items())
+        if inspect.isroutine(value) and name != "connect" and not name.startswith("_")
+    }
+
+    def reveal(name: str) -> Any:
+        if name not in hidden:
+            raise AttributeError(f"module 'duckdb' has no attribute {name!r}")
+        hidden["set_default_connection"](_connect())
+        namespace.update(hidden)
+        return hidden[name]
+
+    namespace.update(__getattr__=reveal, __dir__=lambda: [*{*namespace, *hidden}])
+
+
+def _widen_tables(line_width: int) -> None:
+    relation: Any = duckdb.DuckDBPyRelation
+    draw = getattr(relation, "_box", None)
+    if draw is None:
+        return
+
+    def draw_wide(self: Any, *, max_width: int | None = None, **options: Any) -> Any:
+        return draw(self, max_width=max_width or line_width, **options)
+
+    relation._box = draw_wide

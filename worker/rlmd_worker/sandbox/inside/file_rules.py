@@ -1,0 +1,108 @@
+"""Which files a sandbox may open, enforced by Landlock."""
+
+import contextlib
+import mimetypes
+import os
+import stat
+import sys
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+
+import py_landlock as landlock
+from py_landlock import AccessFs
+
+TRUNCATE_ABI = 3
+
+_READ = AccessFs.READ_FILE | AccessFs.READ_DIR
+_WRITE = (
+    _READ
+    | AccessFs.WRITE_FILE
+    | AccessFs.TRUNCATE
+    | AccessFs.MAKE_REG
+    | AccessFs.MAKE_DIR
+    | AccessFs.MAKE_SYM
+    | AccessFs.REMOVE_FILE
+    | AccessFs.REMOVE_DIR
+    | AccessFs.REFER
+)
+_FOR_FILES = AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.TRUNCATE
+_NEWER_RIGHTS = {AccessFs.REFER: 2, AccessFs.TRUNCATE: TRUNCATE_ABI, AccessFs.IOCTL_DEV: 5}
+
+_SYSTEM_FILES = (
+    "/dev/random",
+    "/dev/urandom",
+    "/etc/ld.so.cache",
+    "/etc/localtime",
+    "/proc/cpuinfo",
+    "/proc/meminfo",
+    "/proc/stat",
+    "/sys/devices/system/cpu",
+    "/sys/fs/cgroup/cpu.max",
+    "/sys/fs/cgroup/cpu/cpu.cfs_period_us",
+    "/sys/fs/cgroup/cpu/cpu.cfs_quota_us",
+    "/usr/local/share/fonts",
+    "/usr/share/fonts",
+    "/usr/share/zoneinfo",
+    *mimetypes.knownfiles,
+)
+# Not all of /proc/self, which also shows the host's mounts and connections.
+_OWN_PROC_FILES = ("cgroup", "maps", "stat", "statm", "status")
+
+
+def landlock_abi() -> int:
+    try:
+        return landlock.get_abi_version()
+    except landlock.LandlockError as error:
+        raise OSError(f"Landlock is not available: {error}") from error
+
+
+def system_paths() -> list[Path]:
+    """What Python needs. Never a whole prefix, since a project or its data may be inside one."""
+    mapped = (
+        line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()
+    )
+    names = {
+        *_SYSTEM_FILES,
+        *(entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))),
+        *(entry for entry in sys.path if entry.endswith("lib-dynload")),
+        *(sysconfig.get_config_var("TZPATH") or "").split(os.pathsep),
+        sysconfig.get_path("stdlib"),
+        # Libraries that load later sit beside those that the interpreter has loaded already.
+        *(str(Path(name).parent) for name in mapped if ".so." in Path(name).name),
+        str(Path(__file__).parent),
+    }
+    return [Path(name) for name in sorted(names) if name and os.access(name, os.R_OK)]
+
+
+class FileRules:
+    """A ruleset that forbids whatever it is not told to allow."""
+
+    def __init__(self, abi: int, system: Iterable[Path]) -> None:
+        self._handled = sum(right for right in AccessFs if _NEWER_RIGHTS.get(right, 1) <= abi)
+        self._ruleset = landlock.create_ruleset(landlock.RulesetAttr(self._handled))
+        for path in system:
+            with contextlib.suppress(FileNotFoundError):
+                self.allow_reading(path)
+        for name in _OWN_PROC_FILES:
+            # Left open: procfs would otherwise replace the inode that the rule is tied to.
+            with contextlib.suppress(FileNotFoundError):
+                self._add(Path("/proc/self", name), _READ)
+        self.allow_writing(Path(os.devnull))
+
+    def allow_reading(self, path: Path) -> None:
+        os.close(self._add(path, _READ))
+
+    def allow_writing(self, path: Path) -> None:
+        os.close(self._add(path, _WRITE))
+
+    def enforce(self) -> None:
+        landlock.restrict_self(self._ruleset, None)
+        os.close(self._ruleset)
+
+    def _add(self, path: Path, rights: AccessFs) -> int:
+        fd = os.open(path, os.O_PATH)
+        if not stat.S_ISDIR(os.fstat(fd).st_mode):
+            rights &= _FOR_FILES
+        landlock.add_rule(self._ruleset, landlock.PathBeneathAttr(rights & self._handled, fd))
+        return fd

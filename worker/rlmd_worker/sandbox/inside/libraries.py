@@ -1,0 +1,57 @@
+"""The data libraries: loaded once in the fork server, then fitted to each sandbox."""
+
+import contextlib
+import importlib
+import os
+import random
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from . import duckdb_defaults
+
+# Importing these must start no thread pool: a fork copies the pool but not its threads.
+_PRELOADED = """
+    asyncio collections concurrent.futures.thread csv datetime decimal encodings.cp1252
+    encodings.cp437 encodings.latin_1 encodings.utf_8_sig fractions glob gzip hashlib re shutil sqlite3
+    statistics textwrap zipfile zoneinfo _strptime
+    numpy.ma numpy.random numpy.rec
+    pandas.core.methods.to_dict pandas.core.reshape.reshape pandas.io.formats.csvs
+    pandas.core.arrays.arrow.extension_types pandas.io.formats.excel pandas.io.formats.string
+    pyarrow.compute pyarrow.csv pyarrow.dataset pyarrow.pandas_compat pyarrow.parquet
+    openpyxl openpyxl.packaging.extended pdfplumber matplotlib.font_manager
+"""
+_LINE_WIDTH = 1000
+_MAX_COLUMNS = 200
+_MAX_CELL_WIDTH = 100
+
+
+def preload() -> None:
+    for name in _PRELOADED.split():
+        # Some are private parts that another version of the library may lack.
+        with contextlib.suppress(ModuleNotFoundError):
+            importlib.import_module(name)
+    pd.set_option("display.width", _LINE_WIDTH)
+    pd.set_option("display.max_columns", _MAX_COLUMNS)
+    pd.set_option("display.max_colwidth", _MAX_CELL_WIDTH)
+    pl.Config.set_tbl_width_chars(_LINE_WIDTH)
+    pl.Config.set_tbl_cols(_MAX_COLUMNS)
+    pl.Config.set_fmt_str_lengths(_MAX_CELL_WIDTH)
+    np.set_printoptions(linewidth=_LINE_WIDTH, legacy="1.25")  # 3 rather than np.int64(3)
+    duckdb_defaults.install(_LINE_WIDTH)
+
+
+def use_temp_folder(temp: Path) -> None:
+    for name in ("HOME", "TMPDIR", "POLARS_TEMP_DIR", "POLARS_OOC_SPILL_DIR"):
+        os.environ[name] = str(temp)
+    tempfile.tempdir = str(temp)
+
+
+def fit_to_grant(memory_bytes: int, seed: int) -> None:
+    duckdb_defaults.limit_memory(memory_bytes)
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    pl.set_random_seed(seed % 2**64)
