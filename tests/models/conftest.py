@@ -1,0 +1,28 @@
+import pytest
+
+from harness.model import ScriptedModel
+from rlmd.settings import ModelSettings
+from rlmd_worker.models.catalog import ModelCatalog
+
+
+@pytest.fixture
+def provider():
+    with ScriptedModel(lambda request: "Twelve chars") as server:
+        yield server
+
+
+@pytest.fixture
+def catalog_of(provider):
+    """Builds a catalog whose aliases all point at `provider`, with the key `sk-secret`."""
+
+    def build(**aliases):
+        shared = {"model": "openai/gpt-4o", "api_base": provider.url, "api_key": "sk-secret"}
+        models = {alias: ModelSettings(**shared | own) for alias, own in aliases.items()}
+        return ModelCatalog(models, lambda text: text.replace("sk-secret", "[redacted]"))
+
+    return build
+
+
+@pytest.fixture
+def model_of(catalog_of):
+    return lambda model="openai/gpt-4o", **own: catalog_of(main={"model": model, **own}).get("main")

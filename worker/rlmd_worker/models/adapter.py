@@ -1,0 +1,220 @@
+"""The `Model` port over litellm, with our own retries, timeouts and accounts."""
+
+import asyncio
+import logging
+import random
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import litellm
+import tenacity
+from litellm.types.utils import Usage
+
+from rlmd.contract.usage import CallUsage, Price
+from rlmd.errors import ContextOverflow, ModelFailure, ModelTimeout, RunFailure
+from rlmd.settings import ModelSettings
+from rlmd_worker.models.faults import ProviderFault, read_fault
+from rlmd_worker.models.loop import run_until_stopped
+from rlmd_worker.models.profile import ModelProfile
+from rlmd_worker.ports import Completion, Message, Stop
+
+MAX_RETRY_AFTER_S = 600
+"""A provider that asks for a longer wait is out of quota, and the caller should hear of it."""
+MIN_REPLY_TOKENS = 256
+"""With less room than this, a shorter prompt serves better than a shorter reply."""
+MAX_REFITS = 6
+MAX_CAUSE_CHARACTERS = 400
+
+_BACKOFF = tenacity.wait_exponential(multiplier=0.5, max=30)
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@cache
+def prepare_litellm() -> None:
+    """Silences litellm, and runs a mock call so that no real one waits for its lazy imports."""
+    litellm.suppress_debug_info = True
+    litellm.disable_hf_tokenizer_download = True
+    for name in ("LiteLLM", "LiteLLM Proxy", "LiteLLM Router"):
+        logging.getLogger(name).disabled = True
+    logging.getLogger("httpx").setLevel(logging.WARNING)  # It logs URLs, which may hold a key.
+    warnings.filterwarnings("ignore", r"Items? .* the `ReadOnly` qualifier|Pydantic serializer")
+    mock_call = litellm.acompletion(
+        model="openai/gpt-4o",
+        messages=[{"role": "user", "content": "Ready?"}],
+        mock_response="Ready.",
+        api_base="http://127.0.0.1",
+        api_key="unused",
+    )
+    run_until_stopped(mock_call, lambda: None)
+
+
+class LiteLLMModel:
+    def __init__(
+        self, alias: str, settings: ModelSettings, redact: Callable[[str], str], closed: Stop
+    ) -> None:
+        self._alias = alias
+        self._settings = settings
+        self._redact = redact
+        self._closed = closed
+        self._profile = ModelProfile(settings)
+        self._arguments = _fixed_arguments(settings)
+        if not settings.model.startswith(("openai/", "azure/")):
+            # Other routes load the bundled tokenizer, which would hold up their first call.
+            litellm.encode(text="")
+
+    @property
+    def max_output_tokens(self) -> int:
+        return self._profile.max_output_tokens
+
+    @property
+    def ceiling_price(self) -> Price | None:
+        return self._profile.ceiling_price
+
+    def complete(self, messages: Sequence[Message], max_tokens: int, stop: Stop) -> Completion:
+        def check() -> None:
+            stop.check()
+            self._closed.check()
+
+        check()
+        result = run_until_stopped(self._settle(messages, max_tokens), check)
+        if isinstance(result, RunFailure):
+            raise result
+        return result
+
+    async def _settle(
+        self, messages: Sequence[Message], max_tokens: int
+    ) -> Completion | RunFailure:
+        """A failure is returned, not raised, so that nothing that holds a key is chained to it."""
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(_is_worth_retrying),
+            stop=tenacity.stop_after_attempt(1 + self._settings.retries),
+            wait=_wait_s,
+            reraise=True,
+        )
+        try:
+            return await retrying(self._ask_within_window, messages, max_tokens)
+        except ProviderFault as fault:
+            return self._explain(fault, retrying.statistics["attempt_number"])
+        except TimeoutError:
+            seconds = self._settings.timeout_s
+            return ModelTimeout(f"The model '{self._alias}' did not answer within {seconds:g} s.")
+
+    async def _ask_within_window(self, messages: Sequence[Message], max_tokens: int) -> Completion:
+        for _ in range(MAX_REFITS):
+            try:
+                return await self._ask(messages, max_tokens)
+            except ProviderFault as fault:
+                max_tokens = fault.room_for_reply(max_tokens)
+                if max_tokens < MIN_REPLY_TOKENS:
+                    raise
+        return await self._ask(messages, max_tokens)
+
+    async def _ask(self, messages: Sequence[Message], max_tokens: int) -> Completion:
+        prompt = _wire_messages(messages, self._profile.needs_cache_marks)
+        async with asyncio.timeout(self._settings.timeout_s):
+            try:
+                response = await litellm.acompletion(
+                    **self._arguments | {"messages": prompt, "max_tokens": max_tokens}
+                )
+            except Exception as error:  # litellm's errors have no common parent.
+                raise read_fault(error) from None
+        if not response.choices:
+            raise ProviderFault("The reply has no choices.")
+
+        choice = response.choices[0]
+        content = _well_formed(choice.message.content or "")
+        finish_reason = choice.finish_reason or "stop"
+        usage = getattr(response, "usage", None)
+        if not (usage and usage.prompt_tokens):
+            usage = _estimate_usage(messages, content, max_tokens, finish_reason)
+        return Completion(content, finish_reason, self._account(usage))
+
+    def _account(self, usage: Usage) -> CallUsage:
+        return CallUsage(
+            prompt_tokens=usage.prompt_tokens,
+            completion_tokens=usage.completion_tokens,
+            cached_tokens=getattr(usage.prompt_tokens_details, "cached_tokens", None) or 0,
+            cost_usd=self._profile.cost(usage),
+        )
+
+    def _explain(self, fault: ProviderFault, attempts: int) -> RunFailure:
+        # Redacted first, since a key that is cut in half would no longer be recognised.
+        cause = " ".join(_well_formed(self._redact(fault.detail)).split())
+        if len(cause) > MAX_CAUSE_CHARACTERS:
+            cause = cause[:MAX_CAUSE_CHARACTERS] + "..."
+        if fault.overflow:
+            return ContextOverflow(f"The prompt is too long for the model '{self._alias}': {cause}")
+        what = f"answered HTTP {fault.status}" if fault.status else "gave no usable reply"
+        if attempts > 1:
+            what += f" after {attempts} attempts"
+        if fault.retry_after_s:
+            what += f" and asked for a wait of {fault.retry_after_s:.0f} s"
+        return ModelFailure(f"The model '{self._alias}' {what}: {cause}")
+
+
+def _fixed_arguments(settings: ModelSettings) -> dict[str, Any]:
+    named = {
+        "model": settings.model,
+        "api_base": settings.api_base,
+        "api_key": settings.api_key and settings.api_key.get_secret_value(),
+        "api_version": settings.api_version,
+        "base_model": settings.base_model,
+    }
+    return {
+        "drop_params": True,
+        **settings.params,
+        **{name: value for name, value in named.items() if value},
+        "max_completion_tokens": None,  # It would override the limit that a budget relies on.
+        "stream": False,
+        "max_retries": 0,
+        "num_retries": 0,
+        # Our own timer must fire first, as litellm's raises the same error as an HTTP 408.
+        "timeout": settings.timeout_s + 60,
+    }
+
+
+def _wire_messages(messages: Sequence[Message], cache_marks: bool) -> list[dict[str, Any]]:
+    wire = []
+    for number, message in enumerate(messages, 1):
+        # Several providers refuse a blank message, even when it is their own earlier reply.
+        content: Any = _well_formed(message.content) if message.content.strip() else "(empty)"
+        if cache_marks and (number == len(messages) or (number == 1 and message.role == "system")):
+            content = [{"type": "text", "text": content, "cache_control": {"type": "ephemeral"}}]
+        wire.append({"role": message.role, "content": content})
+    return wire
+
+
+def _well_formed(text: str) -> str:
+    """JSON can carry half of a surrogate pair, which UTF-8 cannot."""
+    return _LONE_SURROGATE.sub("\ufffd", text)
+
+
+def _estimate_usage(
+    messages: Sequence[Message], content: str, max_tokens: int, finish_reason: str
+) -> Usage:
+    """Errs high for prose and code, which take about four bytes to a token."""
+
+    def tokens(text: str) -> int:
+        return 4 + len(text.encode(errors="replace")) // 3
+
+    prompt = sum(tokens(message.content) for message in messages)
+    completion = max_tokens if finish_reason == "length" else min(tokens(content), max_tokens)
+    return Usage(prompt, completion, prompt + completion)
+
+
+def _is_worth_retrying(error: BaseException) -> bool:
+    return (
+        isinstance(error, ProviderFault)
+        and error.transient
+        and (error.retry_after_s or 0) <= MAX_RETRY_AFTER_S
+    )
+
+
+def _wait_s(state: tenacity.RetryCallState) -> float:
+    fault = state.outcome.exception() if state.outcome else None
+    asked = fault.retry_after_s if isinstance(fault, ProviderFault) else None
+    # The jitter keeps runs that were refused together from coming back together.
+    return (_BACKOFF(state) if asked is None else asked) * random.uniform(1, 1.25)

@@ -1,0 +1,39 @@
+"""The models that a worker can call, by alias."""
+
+from collections.abc import Callable, Mapping
+from typing import Self
+
+from rlmd.errors import RunFailure, RunReleased
+from rlmd.settings import ModelSettings
+from rlmd_worker.models.adapter import LiteLLMModel, prepare_litellm
+from rlmd_worker.ports import Model, Stop
+
+
+class ModelCatalog:
+    """Shared by all of a worker's threads. `redact` takes secrets out of providers' messages."""
+
+    def __init__(self, models: Mapping[str, ModelSettings], redact: Callable[[str], str]) -> None:
+        prepare_litellm()
+        self._closed = Stop()
+        self._models = {
+            alias: LiteLLMModel(alias, settings, redact, self._closed)
+            for alias, settings in models.items()
+        }
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def get(self, alias: str) -> Model:
+        if alias not in self._models:
+            known = ", ".join(sorted(self._models)) or "none"
+            raise RunFailure(
+                "unknown_model", f"This worker has no model '{alias}'. It has: {known}."
+            )
+        return self._models[alias]
+
+    def close(self) -> None:
+        """Ends the calls in flight, and any later ones, with RunReleased."""
+        self._closed.set(RunReleased("The worker is stopping."))

@@ -1,0 +1,130 @@
+"""Reads litellm's many exceptions as one plain fact: what the provider said, and what to do."""
+
+import math
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from litellm.exceptions import AuthenticationError, ContextWindowExceededError
+
+_TRANSIENT_CLIENT_ERRORS = {408, 409, 429}
+_OVERFLOW = re.compile(
+    r"context[ _](length|window|size|limit)|max_model_len|maximum model length"
+    r"|(prompt|input) is too long|`inputs` tokens",
+    re.IGNORECASE,
+)
+_WINDOW = re.compile(
+    r"(?:context length (?:is only|is|of) |must be <= |\+ \d+ > |max_model_len=(?:\w+=)?)(\d+)"
+)
+_PROMPT = re.compile(
+    r"\b(\d+) (?:in the messages|in your prompt|`?inputs?`? tokens|tokens from the input"
+    r"|of text input|\+ \d+ >)"
+)
+_LITELLM_PREFIX = re.compile(r"^(?:litellm\.\w+: |\w+Error: |\w+Exception - )+")
+
+
+class ProviderFault(Exception):
+    """One failed request. Its text is not redacted, so it must not leave this package."""
+
+    def __init__(
+        self,
+        detail: str,
+        *,
+        status: int | None = None,
+        transient: bool = True,
+        overflow: bool = False,
+        retry_after_s: float | None = None,
+    ) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.status = status
+        """None unless the provider answered with an HTTP error."""
+        self.transient = transient and not overflow
+        self.overflow = overflow
+        self.retry_after_s = retry_after_s
+
+    def room_for_reply(self, asked: int) -> int:
+        """The `max_tokens` to try next, when the window was passed by asking for `asked`, or 0."""
+        window, prompt = _WINDOW.search(self.detail), _PROMPT.search(self.detail)
+        if not (self.overflow and window):
+            return 0
+        if not prompt:
+            return int(window[1]) // 2 if int(window[1]) < asked else 0
+        room = int(window[1]) - int(prompt[1])
+        # vLLM stops counting one token past what fits, so the prompt may be longer than it says.
+        if room == asked - 1:
+            return asked // 2
+        return room if 0 < room < asked else 0
+
+
+def read_fault(error: Exception) -> ProviderFault:
+    causes = list(_causes(error))
+    # litellm invents responses for its own errors. A real one comes from one of two copies of
+    # httpx, which share only the class's name.
+    refusal: Any = next((e for e in causes if type(e).__name__ == "HTTPStatusError"), None)
+    if refusal:
+        status = refusal.response.status_code
+        detail = _provider_message(refusal.response) or _litellm_message(error)
+    else:
+        status = getattr(error, "status_code", 400)
+        os_error = next((e for e in reversed(causes) if isinstance(e, OSError)), None)
+        detail = str(os_error or "") or _litellm_message(error)
+
+    refused = 300 <= status < 500 and status not in _TRANSIENT_CLIENT_ERRORS
+    # These never reach the provider, and litellm gives them status 500.
+    keyless = not refusal and (
+        isinstance(error, AuthenticationError) or "Missing credentials" in detail
+    )
+    too_long = status == 413 or isinstance(error, ContextWindowExceededError)
+    return ProviderFault(
+        detail,
+        status=status if refusal else None,
+        transient=not (refused or keyless),
+        overflow=status != 429 and (too_long or bool(_OVERFLOW.search(detail))),
+        retry_after_s=read_retry_after(refusal.response.headers) if refusal else None,
+    )
+
+
+def read_retry_after(headers: Mapping[str, str]) -> float | None:
+    forms: list[tuple[str, Callable[[str], float]]] = [
+        ("retry-after-ms", lambda text: float(text) / 1000),
+        ("retry-after", float),
+        ("retry-after", lambda text: parsedate_to_datetime(text).timestamp() - time.time()),
+    ]
+    for name, read in forms:
+        try:
+            seconds = read(headers[name])
+        except (KeyError, ValueError, OverflowError):
+            continue
+        if math.isfinite(seconds) and seconds >= 0:
+            return seconds
+    return None
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _provider_message(response: Any) -> str:
+    """The sentence inside an error body such as `{"error": {"message": ...}}`, else the body."""
+    try:
+        body = response.json()
+    except ValueError:
+        body = response.text
+    except RuntimeError:  # The body was never read.
+        return ""
+    for key in ("error", "detail", "message"):
+        if isinstance(body, dict):
+            body = body.get(key, body)
+    return body if isinstance(body, str) else str(response.text)
+
+
+def _litellm_message(error: Exception) -> str:
+    text = str(error).partition("Traceback (most recent call last)")[0]
+    return _LITELLM_PREFIX.sub("", text) or type(error).__name__
