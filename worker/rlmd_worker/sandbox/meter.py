@@ -27,12 +27,12 @@ class Meter:
 
     def __init__(self, child: Child, folder: Path, memory_mb: int, disk_mb: int) -> None:
         self.child = child
-        self._folder = folder
+        self._roots = (f"{folder}/", f"{child.temp}/")
         self._disk_mb = disk_mb
         self.out_of_memory: Verdict = ("memory", f"The code used over {memory_mb} MB of memory.")
         self.verdict: Verdict | None = None
         self._memory_bytes = _memory_and_threads(child.pid)[0] + memory_mb * MIB
-        used, files = _disk_and_files([folder, child.temp], stop_after=None)
+        used, files = _disk_and_files(self._roots, stop_after=None)
         self.disk_bytes = used + disk_mb * MIB
         self._max_files = files + MAX_FILES
         self._cpu_time = 0
@@ -73,12 +73,12 @@ class Meter:
 
     def _check_disk(self) -> Verdict | None:
         try:
-            used, files = _disk_and_files([self._folder, self.child.temp], self._max_files)
+            used, files = _disk_and_files(self._roots, self._max_files)
         except OSError as error:
             return "disk", f"The code's files could not be measured: {error.strerror}."
         if files > self._max_files:
             return "disk", f"The code made over {MAX_FILES:,} files."
-        if used + _deleted_bytes(self.child.pid) >= self.disk_bytes:
+        if used + _deleted_bytes(self.child.pid, self._roots) >= self.disk_bytes:
             return "disk", f"The code wrote over {self._disk_mb} MB of files."
         return None
 
@@ -93,9 +93,9 @@ def _memory_and_threads(pid: int) -> tuple[int, int]:
     return sum(fields.values()) * 1024, threads
 
 
-def _disk_and_files(roots: list[Path], stop_after: int | None) -> tuple[int, int]:
+def _disk_and_files(roots: tuple[str, ...], stop_after: int | None) -> tuple[int, int]:
     used = files = 0
-    pending = [str(root) for root in roots]
+    pending = list(roots)
     while pending:
         # The sandbox may be removing or replacing what is being walked.
         with (
@@ -113,13 +113,14 @@ def _disk_and_files(roots: list[Path], stop_after: int | None) -> tuple[int, int
     return used, files
 
 
-def _deleted_bytes(pid: int) -> int:
+def _deleted_bytes(pid: int, roots: tuple[str, ...]) -> int:
     """Files that are open but have no name, as `tempfile.TemporaryFile` makes them."""
     sizes = {}
     with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/fd") as entries:
         for entry in entries:
             with contextlib.suppress(OSError):
-                if (status := entry.stat()).st_nlink == 0:
+                status = entry.stat()
+                if status.st_nlink == 0 and str(Path(entry).readlink()).startswith(roots):
                     sizes[status.st_dev, status.st_ino] = _size(status)
     return sum(sizes.values())
 

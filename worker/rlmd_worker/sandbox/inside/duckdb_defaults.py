@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import inspect
 import itertools
 import os
 import tempfile
@@ -59,7 +58,7 @@ def _configure_default_connection_on_first_use() -> None:
     hidden = {
         name: namespace.pop(name)
         for name, value in list(namespace.items())
-        if inspect.isroutine(value) and name != "connect" and not name.startswith("_")
+        if callable(value) and not isinstance(value, type) and name != "connect"
     }
 
     def reveal(name: str) -> Any:

@@ -44,7 +44,7 @@ _SYSTEM_FILES = (
     "/usr/local/share/fonts",
     "/usr/share/fonts",
     "/usr/share/zoneinfo",
-    *mimetypes.knownfiles,
+    *map(str, mimetypes.knownfiles),
 )
 # Not all of /proc/self, which also shows the host's mounts and connections.
 _OWN_PROC_FILES = ("cgroup", "maps", "stat", "statm", "status")
@@ -62,7 +62,7 @@ def system_paths() -> list[Path]:
     mapped = (
         line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()
     )
-    names = {
+    names: set[str] = {
         *_SYSTEM_FILES,
         *(entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))),
         *(entry for entry in sys.path if entry.endswith("lib-dynload")),

@@ -20,7 +20,8 @@ _PRELOADED = """
     statistics textwrap zipfile zoneinfo _strptime
     numpy.ma numpy.random numpy.rec
     pandas.core.methods.to_dict pandas.core.reshape.reshape pandas.io.formats.csvs
-    pandas.core.arrays.arrow.extension_types pandas.io.formats.excel pandas.io.formats.string
+    pandas.core.arrays.arrow.extension_types pandas.io.formats.excel
+    pandas.io.formats.string
     pyarrow.compute pyarrow.csv pyarrow.dataset pyarrow.pandas_compat pyarrow.parquet
     openpyxl openpyxl.packaging.extended pdfplumber matplotlib.font_manager
 """

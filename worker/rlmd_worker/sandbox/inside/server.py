@@ -14,7 +14,7 @@ from .confinement import Confinement
 from .session import Session
 from .wire import Channel
 
-MAX_MESSAGE_BYTES = 16384
+_MAX_MESSAGE_BYTES = 16384
 _CHANNEL_FD = 3
 
 
@@ -27,7 +27,7 @@ def serve(control: socket.socket) -> None:
     gc.freeze()
     control.send(b"{}")
     while True:
-        message, fds, _, _ = socket.recv_fds(control, MAX_MESSAGE_BYTES, 2)
+        message, fds, _, _ = socket.recv_fds(control, _MAX_MESSAGE_BYTES, 2)
         if not message:
             return
         try:
@@ -45,10 +45,11 @@ def _answer(
     if request["type"] == "reap":
         return {"code": os.waitstatus_to_exitcode(os.waitpid(request["pid"], 0)[1])}
     server = os.getpid()
-    if pid := os.fork():
-        return {"pid": pid}
-    control.detach()
-    _become_sandbox(fds, Path(request["temp"]), server, confinement)
+    pid = os.fork()
+    if pid == 0:
+        control.detach()
+        _become_sandbox(fds, Path(request["temp"]), server, confinement)
+    return {"pid": pid}
 
 
 def _become_sandbox(fds: list[int], temp: Path, server: int, confinement: Confinement) -> NoReturn:
