@@ -63,7 +63,7 @@ class LiteLLMModel:
         self._arguments = _fixed_arguments(settings)
         if not settings.model.startswith(("openai/", "azure/")):
             # Other routes load the bundled tokenizer, which would hold up their first call.
-            litellm.encode(text="")
+            _ = litellm.encoding
 
     @property
     def max_output_tokens(self) -> int:
