@@ -97,9 +97,8 @@ class ForkServer:
 
 def _environment(scratch: Scratch) -> dict[str, str]:
     threads = str(min(len(os.sched_getaffinity(0)), _MAX_THREADS))
-    # Some interpreters cannot start without these.
-    kept = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
-    return kept | {
+    return {
+        "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", ""),  # Some interpreters need it.
         "PATH": os.defpath,
         "HOME": str(scratch.folder),
         "TMPDIR": str(scratch.folder),
@@ -107,7 +106,6 @@ def _environment(scratch: Scratch) -> dict[str, str]:
         "LANG": "C.UTF-8",
         "TZ": "UTC",
         "PYTHONUTF8": "1",
-        "PYTHONIOENCODING": "utf-8:backslashreplace",
         "PYTHONHASHSEED": "0",
         "MPLBACKEND": "Agg",
         "MPLCONFIGDIR": str(scratch.font_cache),

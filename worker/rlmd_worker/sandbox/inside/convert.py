@@ -94,7 +94,7 @@ class _Converter:
         if isinstance(value, bytes | bytearray | memoryview):
             raise _fault(where, "bytes have no JSON form; decode them, or write them to a file")
         kind = type(value).__name__
-        raise _fault(where, f"a {kind} has no JSON form; give numbers, text, lists or dicts")
+        raise _fault(where, f"{kind} has no JSON form; give numbers, text, lists or dicts")
 
     def _array(self, items: Any, where: _Where, in_table: bool) -> list[Any]:
         self._spend(len(items), where)

@@ -6,7 +6,7 @@ import os
 import stat
 import sys
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import py_landlock as landlock
@@ -38,14 +38,16 @@ _SYSTEM_FILES = (
     "/proc/meminfo",
     "/proc/stat",
     "/sys/devices/system/cpu",
-    "/sys/fs/cgroup/cpu.max",
-    "/sys/fs/cgroup/cpu/cpu.cfs_period_us",
-    "/sys/fs/cgroup/cpu/cpu.cfs_quota_us",
     "/usr/local/share/fonts",
     "/usr/share/fonts",
     "/usr/share/zoneinfo",
     *map(str, mimetypes.knownfiles),
 )
+_CGROUP_FILES = {
+    "": ("cpu.max", "memory.max"),
+    "cpu": ("cpu.cfs_period_us", "cpu.cfs_quota_us"),
+    "memory": ("memory.limit_in_bytes",),
+}
 # Not all of /proc/self, which also shows the host's mounts and connections.
 _OWN_PROC_FILES = ("cgroup", "maps", "stat", "statm", "status")
 
@@ -64,6 +66,7 @@ def system_paths() -> list[Path]:
     )
     names: set[str] = {
         *_SYSTEM_FILES,
+        *_cgroup_limits(),
         *(entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))),
         *(entry for entry in sys.path if entry.endswith("lib-dynload")),
         *(sysconfig.get_config_var("TZPATH") or "").split(os.pathsep),
@@ -73,6 +76,17 @@ def system_paths() -> list[Path]:
         str(Path(__file__).parent),
     }
     return [Path(name) for name in sorted(names) if name and os.access(name, os.R_OK)]
+
+
+def _cgroup_limits() -> Iterator[str]:
+    """DuckDB and joblib fail if these exist and cannot be read."""
+    groups = {"/"}
+    with contextlib.suppress(FileNotFoundError):
+        lines = Path("/proc/self/cgroup").read_text().splitlines()
+        groups.update(line.split(":", 2)[2] for line in lines)
+    for group in groups:
+        for controller, names in _CGROUP_FILES.items():
+            yield from (f"/sys/fs/cgroup/{controller}/{group}/{name}" for name in names)
 
 
 class FileRules:

@@ -37,7 +37,7 @@ _ALLOWED = """
 # Landlock does not guard metadata, and seccomp cannot tell an input from a file of the sandbox's
 # own. Failing would break shutil.copy and zipfile, so these report success and do nothing.
 _IGNORED = """
-    chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat utime utimes futimesat utimensat
+    chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat
     setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr
 """
 # The errors that callers handle best, and that the hints recognise.
@@ -94,6 +94,8 @@ def _rules(allow_truncate: bool) -> Iterator[tuple[int, str, *tuple[Arg, ...]]]:
     for name, *conditions in (*_process_calls(), *_file_calls()):
         yield seccomp.ALLOW, name, *conditions
     yield seccomp.ALLOW if allow_truncate else seccomp.ERRNO(errno.EACCES), "truncate"
+    # Ignored as well, except for "set to now": Path.touch creates its file only if that fails.
+    yield seccomp.ERRNO(0), "utimensat", Arg(2, seccomp.NE, 0)
     yield seccomp.ERRNO(errno.EPERM), "clone", _bits(0, _CLONE_THREAD, 0)
     yield seccomp.ERRNO(errno.EPERM), "kill", Arg(0, seccomp.NE, _PID_PLACEHOLDER)
 
