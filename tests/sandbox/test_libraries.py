@@ -17,7 +17,7 @@ WORK = {
         db = sqlite3.connect('a.db')
         db.executescript('pragma journal_mode=wal; create table t(a); insert into t values (1)')
         assert db.execute('select a from t').fetchall() == [(1,)]
-        assert datetime.datetime(2025, 1, 1, tzinfo=zoneinfo.ZoneInfo('Asia/Tokyo')).tzname() == 'JST'
+        assert datetime.datetime.now(zoneinfo.ZoneInfo('Asia/Tokyo')).tzname() == 'JST'
         assert list(ThreadPoolExecutor(4).map(abs, [-1, -2])) == [1, 2]
         @dataclasses.dataclass
         class Point: x: int
@@ -34,7 +34,7 @@ WORK = {
     "polars": """
         import polars as pl
         pl.scan_csv(sales).sort('revenue').sink_parquet('a.parquet')
-        assert pl.read_parquet('a.parquet')['revenue'].sum() == pl.read_csv(sales)[:, 1].sum() == 42
+        assert pl.read_parquet('a.parquet')['revenue'].sum() == 42 == pl.read_csv(sales)[:, 1].sum()
     """,
     "duckdb": """
         import duckdb
@@ -90,6 +90,19 @@ def test_duckdb_spills_to_the_temporary_folder_within_the_limit(open_box):
         assert paths[0][0].startswith('{box.temp}')
     """)
     assert [path.name for path in box.folder.iterdir()] == ["sales.csv"]
+
+
+def test_polars_spills_to_the_temporary_folder(box):
+    output = box.ok("""
+        import os, polars as pl
+        assert os.environ['POLARS_OOC_MEMORY_BUDGET_MB'] == '1638'
+        os.environ.update(POLARS_OOC_MEMORY_BUDGET_MB='5', POLARS_OOC_SPILL_MIN_BYTES='1000')
+        pl.Config.reload_env_vars()
+        rows = pl.LazyFrame({'a': range(1000)})
+        rows.join(rows, how='cross').sort(pl.col('a_right').hash()).sink_parquet('a.parquet')
+    """)
+    assert output == ""
+    assert (box.temp / str(box.pid)).is_dir()
 
 
 def test_randomness_follows_the_seed(open_box):

@@ -116,4 +116,7 @@ def _environment(scratch: Scratch) -> dict[str, str]:
         "LOKY_MAX_CPU_COUNT": threads,
         # Arrow's own allocator reserves a gigabyte, and keeps what has been freed.
         "ARROW_DEFAULT_MEMORY_POOL": "system",
+        # A fork loses the allocators' threads, and pages freed lazily would count as in use.
+        "JE_ARROW_MALLOC_CONF": "background_thread:false",
+        "_RJEM_MALLOC_CONF": "background_thread:false,muzzy_decay_ms:0",
     }

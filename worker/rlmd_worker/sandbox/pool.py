@@ -174,7 +174,7 @@ class SandboxPool:
                     continue
                 try:
                     meter.patrol()
-                except OSError:
+                except Exception:  # The other sandboxes still need their patrol.
                     log.exception("Could not measure a sandbox")
 
 

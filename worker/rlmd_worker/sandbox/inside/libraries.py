@@ -2,11 +2,13 @@
 
 import contextlib
 import importlib
+import io
 import os
 import random
 import tempfile
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -16,8 +18,8 @@ from . import duckdb_defaults
 # Importing these must start no thread pool: a fork copies the pool but not its threads.
 _PRELOADED = """
     asyncio collections concurrent.futures.thread csv datetime decimal encodings.cp1252
-    encodings.cp437 encodings.latin_1 encodings.utf_8_sig fractions glob gzip hashlib re shutil sqlite3
-    statistics textwrap zipfile zoneinfo _strptime
+    encodings.cp437 encodings.latin_1 encodings.utf_8_sig fractions glob gzip hashlib re shutil
+    sqlite3 statistics textwrap zipfile zoneinfo _strptime
     numpy.ma numpy.random numpy.rec
     pandas.core.methods.to_dict pandas.core.reshape.reshape pandas.io.formats.csvs
     pandas.core.arrays.arrow.extension_types pandas.io.formats.excel
@@ -25,6 +27,7 @@ _PRELOADED = """
     pyarrow.compute pyarrow.csv pyarrow.dataset pyarrow.pandas_compat pyarrow.parquet
     openpyxl openpyxl.packaging.extended pdfplumber matplotlib.font_manager
 """
+_POLARS_SHARE = 0.4  # It starts to spill at this share of the memory, and overshoots.
 _LINE_WIDTH = 1000
 _MAX_COLUMNS = 200
 _MAX_CELL_WIDTH = 100
@@ -43,16 +46,29 @@ def preload() -> None:
     pl.Config.set_fmt_str_lengths(_MAX_CELL_WIDTH)
     np.set_printoptions(linewidth=_LINE_WIDTH, legacy="1.25")  # 3 rather than np.int64(3)
     duckdb_defaults.install(_LINE_WIDTH)
+    _warm_up()
+
+
+def _warm_up() -> None:
+    """What the libraries set up on first use is then shared by all children."""
+    table = pd.read_csv(io.StringIO("name,amount\na,1\nb,2.5\n"))
+    repr(table.groupby("name").sum())
+    with duckdb.connect(config={"threads": 1, "async_threads": 0}) as connection:
+        connection.register("t", table.iloc[:, 1:])
+        connection.execute("select sum(amount) from t").df()
 
 
 def use_temp_folder(temp: Path) -> None:
     for name in ("HOME", "TMPDIR", "POLARS_TEMP_DIR", "POLARS_OOC_SPILL_DIR"):
         os.environ[name] = str(temp)
     tempfile.tempdir = str(temp)
+    os.umask(0o077)  # Polars insists on private spill folders, and its chmod is ignored.
 
 
 def fit_to_grant(memory_bytes: int, seed: int) -> None:
     duckdb_defaults.limit_memory(memory_bytes)
+    os.environ["POLARS_OOC_MEMORY_BUDGET_MB"] = str(int(memory_bytes * _POLARS_SHARE) // 2**20)
+    pl.Config.reload_env_vars()
     random.seed(seed)
     np.random.seed(seed % 2**32)
     pl.set_random_seed(seed % 2**64)

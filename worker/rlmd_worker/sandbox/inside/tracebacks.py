@@ -16,7 +16,7 @@ _MAX_CAUSES = 10
 
 # Matched on text, because native libraries pass on the system's message but not its number.
 _HINTS = {
-    r"Network is unreachable|gaierror|name resolution|[Ee]xtension.*httpfs|httpfs.*extension"
+    r"Network is unreachable|gaierror|name resolution|required extension|[Ee]xtension.*httpfs"
     r"|Failed to download|error sending request": (
         "The sandbox has no network, and nothing can be installed. Work with the inputs."
     ),
