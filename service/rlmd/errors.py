@@ -9,8 +9,8 @@ class SetupError(RlmdError):
     """The machine or the settings do not let rlmd start. The message says what to do."""
 
 
-class RequestError(RlmdError):
-    """A request that is refused. It becomes an RFC 9457 problem."""
+class RequestError(RlmdError, ValueError):
+    """A request that is refused. It becomes an RFC 9457 problem, also from inside pydantic."""
 
     status = 400
     code = "bad_request"
@@ -44,6 +44,11 @@ class TooLarge(RequestError):
 class Invalid(RequestError):
     status = 422
     code = "invalid_request"
+
+
+class OverQuota(RequestError):
+    status = 429
+    code = "over_quota"
 
 
 class RunFailure(RlmdError):

@@ -1,9 +1,11 @@
 """Settings, from `RLMD_*` variables and `rlmd.toml`. Variables win."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote, urlsplit
 
 from pydantic import (
     BaseModel,
@@ -16,6 +18,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
+from rlmd.contract.documents import invalid_from
 from rlmd.errors import SetupError
 
 DEFAULT = "default"
@@ -64,6 +67,17 @@ class ModelSettings(Section):
 class TenantSettings(Section):
     key: Secret | None = None
     roots: list[str] = []
+    max_queued: int = Field(10_000, gt=0, description="Past this, new runs get 429.")
+    max_running: int | None = Field(None, gt=0, description="Past this, runs wait in the queue.")
+    webhook_hosts: list[str] = Field([], description="Each a host, `*.domain` or `host:port`.")
+    webhook_secret: Secret | None = None
+
+    @model_validator(mode="after")
+    def _can_sign_webhooks(self) -> "TenantSettings":
+        secret = self.webhook_secret.get_secret_value() if self.webhook_secret else ""
+        if self.webhook_hosts and not re.fullmatch(r"whsec_[A-Za-z0-9+/]{32,}={0,2}", secret):
+            raise ValueError("webhook_secret must be whsec_ and at least 24 bytes in base64")
+        return self
 
 
 class Settings(BaseSettings):
@@ -86,6 +100,9 @@ class Settings(BaseSettings):
     max_memory_mb: int = Field(16_384, gt=0, description="The most that a run may ask for.")
     max_body_bytes: int = Field(32 * 2**20, gt=0)
     max_upload_bytes: int = Field(10 * 2**30, gt=0)
+    lease_s: float = Field(10, ge=1, description="How long a silent worker keeps its runs.")
+    retention_days: float | None = Field(None, gt=0, description="Unset, nothing expires.")
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @model_validator(mode="after")
     def _apply_shortcuts(self) -> "Settings":
@@ -99,7 +116,28 @@ class Settings(BaseSettings):
         self.tenants[DEFAULT] = tenant.model_copy(
             update={"key": self.api_key or tenant.key, "roots": tenant.roots + self.roots}
         )
+        keys = [tenant.key for tenant in self.tenants.values() if tenant.key]
+        if len(set(keys)) < len(keys):
+            raise ValueError("two tenants have the same key")
         return self
+
+    @property
+    def redis_folder(self) -> Path:
+        return self.data_dir / "redis"
+
+    @property
+    def store_folder(self) -> Path | None:
+        """Where blobs are, unless they are in an object store."""
+        if not self.store_url:
+            return self.data_dir / "store"
+        url = urlsplit(self.store_url)
+        return Path(unquote(url.path)).resolve() if url.scheme in ("", "file") else None
+
+    @property
+    def private_paths(self) -> list[Path]:
+        """What no run may read, whatever the roots say."""
+        paths = [self.data_dir, self.store_folder, self.config, Path("/proc"), Path("/dev")]
+        return [path.resolve() for path in paths if path]
 
     def require_model(self) -> None:
         if not self.models:
@@ -119,7 +157,7 @@ def load_settings(**options: Any) -> Settings:
         return Settings(**values)
     except ValidationError as error:
         # Pydantic's own text repeats the input, which may be a secret.
-        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        raise SetupError(f"Fix the settings: {'; '.join(faults)}.") from None
+        faults = (str(invalid_from(fault, "settings")) for fault in error.errors())
+        raise SetupError(f"Fix {'; '.join(faults)}.") from None
     except (OSError, ValueError) as error:
         raise SetupError(f"The settings cannot be read: {error}.") from None

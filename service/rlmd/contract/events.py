@@ -1,0 +1,167 @@
+"""The events of a run. The log of these is the run: everything else is read from it."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from rlmd.contract.results import (
+    CheckResult,
+    Divergence,
+    Ending,
+    FileFacts,
+    Outcome,
+    RunError,
+    Source,
+)
+from rlmd.contract.spec import RunSpec
+from rlmd.contract.usage import CallUsage, Usage
+
+
+class BaseEvent(BaseModel):
+    number: int = Field(0, description="The place in the log, from 1, with no gaps.")
+    at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+
+class RunQueued(BaseEvent):
+    """Always the first event."""
+
+    type: Literal["run.queued"] = "run.queued"
+    format: Literal[1] = Field(1, description="The version of the log's format.")
+    run_id: str
+    spec: RunSpec
+    replay_of: str | None = Field(None, description="The run whose replies this one is served.")
+
+
+class RunStarted(BaseEvent):
+    """A worker took the run. This event's number is that worker's fencing token."""
+
+    type: Literal["run.started"] = "run.started"
+    worker: str
+
+
+class RunRequeued(BaseEvent):
+    """The run lost its worker and waits for another."""
+
+    type: Literal["run.requeued"] = "run.requeued"
+    reason: Literal["shutdown", "worker_lost"]
+
+
+class RunPrepared(BaseEvent):
+    """The inputs are pinned and the first prompt is fixed."""
+
+    type: Literal["run.prepared"] = "run.prepared"
+    seed: int
+    sources: list[Source]
+    system: str
+    prompt: str
+
+
+class BudgetReserved(BaseEvent):
+    """The worst case of a model call, logged before the call when the run has a cap.
+
+    The reply settles it. If none is ever logged, all of it counts as spent.
+    """
+
+    type: Literal["budget.reserved"] = "budget.reserved"
+    tokens: int
+    cost_usd: float
+
+
+class BudgetReleased(BaseEvent):
+    """The provider refused the call, so its reservation is free again."""
+
+    type: Literal["budget.released"] = "budget.released"
+    reservation: int
+
+
+class ModelReplied(BaseEvent):
+    type: Literal["model.replied"] = "model.replied"
+    turn: int
+    content: str
+    finish_reason: str
+    code: str | None = Field(description="The cell found in the reply.")
+    usage: CallUsage | None = Field(description="Null when the reply came from a log.")
+    reservation: int | None = Field(None, description="The `budget.reserved` that this settles.")
+    seconds: float
+
+
+class SandboxRebuilt(BaseEvent):
+    type: Literal["sandbox.rebuilt"] = "sandbox.rebuilt"
+    cells: int = Field(description="How many earlier cells ran again.")
+    differences: list[str] = Field(description="What may not be as it was. The model is told.")
+
+
+class CellFinished(BaseEvent):
+    type: Literal["cell.finished"] = "cell.finished"
+    turn: int
+    ending: Ending
+    output: str
+    error: str | None
+    seconds: float
+
+
+class SubmissionChecked(BaseEvent):
+    type: Literal["submission.checked"] = "submission.checked"
+    turn: int
+    accepted: bool
+    payload: dict[str, Any]
+    files: list[FileFacts]
+    checks: list[CheckResult]
+    seconds: float
+
+
+class FeedbackSent(BaseEvent):
+    """What the model is told about a turn that did not end the run."""
+
+    type: Literal["feedback.sent"] = "feedback.sent"
+    turn: int
+    text: str
+
+
+class ContextFolded(BaseEvent):
+    """The prompt overflowed the model's window, so older turns are shortened from here on."""
+
+    type: Literal["context.folded"] = "context.folded"
+    cut_through: int = Field(description="Turns up to this one keep only the ends of their output.")
+    dropped_through: int = Field(description="Turns up to this one are left out.")
+
+
+class ReplayDiverged(BaseEvent, Divergence):
+    type: Literal["replay.diverged"] = "replay.diverged"
+
+
+class RunFinished(BaseEvent):
+    """Always the last event."""
+
+    type: Literal["run.finished"] = "run.finished"
+    status: Literal["succeeded", "failed", "cancelled"]
+    outcome: Outcome
+    error: RunError | None
+    payload: dict[str, Any] | None
+    checks: list[CheckResult]
+    artifacts: list[FileFacts]
+    sources: list[Source]
+    divergences: list[Divergence] = []
+    turns: int
+    usage: Usage
+
+
+Event = Annotated[
+    RunQueued
+    | RunStarted
+    | RunRequeued
+    | RunPrepared
+    | BudgetReserved
+    | BudgetReleased
+    | ModelReplied
+    | SandboxRebuilt
+    | CellFinished
+    | SubmissionChecked
+    | FeedbackSent
+    | ContextFolded
+    | ReplayDiverged
+    | RunFinished,
+    Field(discriminator="type"),
+]
+EVENT: TypeAdapter[Event] = TypeAdapter(Event)

@@ -1,0 +1,82 @@
+"""Handles: the objects such as `{"$file": …}` that stand for data among a run's inputs."""
+
+import keyword
+import re
+import unicodedata
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import Field
+
+from rlmd.contract.documents import Document, validate
+from rlmd.errors import Invalid
+
+MAX_HANDLES = 1000
+BOUND_NAMES = frozenset({"SUBMIT", "llm_query", "llm_query_batched", "predict", "predict_sync"})
+# Inputs may be called `id` or `type`, but few cells survive without these.
+NEEDED_BUILTINS = frozenset(
+    {"print", "len", "str", "int", "float", "bool", "list", "dict", "set", "tuple", "open"}
+)
+
+
+class FileHandle(Document):
+    reference: str = Field(alias="$file", min_length=1, max_length=4096, pattern=r"^[^\x00]*$")
+    writable: bool = False
+
+    @property
+    def is_upload(self) -> bool:
+        return re.fullmatch(r"file_[0-9a-f]+", self.reference) is not None
+
+
+Handle = FileHandle
+HANDLE_KINDS: dict[str, type[Handle]] = {"$file": FileHandle}
+
+
+def map_handles(inputs: dict[str, Any], replace: Callable[[str, Handle], Any]) -> dict[str, Any]:
+    """A copy with each handle replaced. `replace` gets the handle's Python expression too."""
+
+    def visit(value: Any, where: str) -> Any:
+        if isinstance(value, list):
+            steps: Any = enumerate(value)
+        elif not isinstance(value, dict):
+            return value
+        elif handle := _as_handle(value, where):
+            return replace(where, handle)
+        else:
+            steps = value.items()
+        copy = value.copy()
+        for step, item in steps:
+            if isinstance(item, dict | list):
+                copy[step] = visit(item, f"{where}[{step!r}]")
+        return copy
+
+    return {name: visit(value, name) for name, value in inputs.items()}
+
+
+def find_handles(inputs: dict[str, Any]) -> dict[str, Handle]:
+    found: dict[str, Handle] = {}
+    map_handles(inputs, found.__setitem__)
+    return found
+
+
+def check_inputs(inputs: dict[str, Any]) -> dict[str, Any]:
+    for name in inputs:
+        # Python normalises identifiers, so code could never name an input that it would change.
+        if not name.isidentifier() or unicodedata.normalize("NFKC", name) != name:
+            raise Invalid("is not a Python identifier", field=name)
+        if keyword.iskeyword(name):
+            raise Invalid("is a Python keyword, so code cannot use it", field=name)
+        if name in BOUND_NAMES | NEEDED_BUILTINS or name.startswith("__"):
+            raise Invalid("would hide a name that the code needs", field=name)
+    if len(find_handles(inputs)) > MAX_HANDLES:
+        raise Invalid(f"holds more than {MAX_HANDLES} handles")
+    return inputs
+
+
+def _as_handle(value: dict[str, Any], where: str) -> Handle | None:
+    for key in value:
+        if key in HANDLE_KINDS:
+            return validate(HANDLE_KINDS[key], value, field=where)
+        if key[:1] == "$" and (meant := key.lower().removesuffix("s")) in HANDLE_KINDS:
+            raise Invalid(f"{key} is not a handle; write {meant}", field=where)
+    return None

@@ -1,0 +1,117 @@
+"""A run's events, arranged by turn."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from rlmd.contract.events import (
+    BaseEvent,
+    CellFinished,
+    Event,
+    FeedbackSent,
+    ModelReplied,
+    ReplayDiverged,
+    RunFinished,
+    RunPrepared,
+    RunQueued,
+    RunStarted,
+    SubmissionChecked,
+)
+from rlmd.contract.results import Divergence, RunError
+from rlmd.contract.run import RunSummary
+
+Kind = TypeVar("Kind", bound=BaseEvent)
+
+
+@dataclass
+class Turn:
+    reply: ModelReplied
+    cell: CellFinished | None = None
+    submission: SubmissionChecked | None = None
+    feedback: FeedbackSent | None = None
+
+    @property
+    def number(self) -> int:
+        return self.reply.turn
+
+    @property
+    def went_wrong(self) -> bool:
+        rejected = self.submission is not None and not self.submission.accepted
+        return rejected or self.cell is None or self.cell.ending != "ok"
+
+
+class History:
+    def __init__(self, events: Iterable[Event]) -> None:
+        first, *rest = events
+        if not isinstance(first, RunQueued):
+            raise ValueError("A run's log starts with run.queued.")
+        self.queued = first
+        self.spec = first.spec
+        self.events: list[Event] = [first]
+        self.summary = RunSummary.of(first)
+        self.turns: list[Turn] = []
+        self._by_kind: dict[type[BaseEvent], list[Event]] = {}
+        for event in rest:
+            self.apply(event)
+
+    def apply(self, event: Event) -> None:
+        self.events.append(event)
+        self._by_kind.setdefault(type(event), []).append(event)
+        self.summary = self.summary.after(event)
+        match event:
+            case ModelReplied():
+                self.turns.append(Turn(event))
+            case CellFinished():
+                self.turns[-1].cell = event
+            case SubmissionChecked():
+                self.turns[-1].submission = event
+            case FeedbackSent():
+                self.turns[-1].feedback = event
+
+    def all(self, kind: type[Kind]) -> list[Kind]:
+        return [event for event in self._by_kind.get(kind, ()) if isinstance(event, kind)]
+
+    def last(self, kind: type[Kind]) -> Kind | None:
+        event = self._by_kind.get(kind, [None])[-1]
+        return event if isinstance(event, kind) else None
+
+    @property
+    def accepted(self) -> SubmissionChecked | None:
+        submission = self.last(SubmissionChecked)
+        return submission if submission and submission.accepted else None
+
+    @property
+    def worked_seconds(self) -> float:
+        """Time spent on workers. A lost worker's time counts up to its last event."""
+        total, since = 0.0, None
+        for event in self.events:
+            if isinstance(event, RunStarted):
+                since = event.at
+            elif event.type == "run.requeued":
+                since = None
+            elif since:
+                total, since = total + (event.at - since).total_seconds(), event.at
+        return total
+
+    def finish(self, error: RunError | None = None) -> RunFinished:
+        """The event that ends the run. Only an accepted submission can make it a success."""
+        accepted = None if error else self.accepted
+        submission, prepared = self.last(SubmissionChecked), self.last(RunPrepared)
+        finished = RunFinished(
+            status="cancelled" if error and error.code == "cancelled" else "failed",
+            outcome="incomplete",
+            error=error,
+            payload=None,
+            checks=submission.checks if submission else [],
+            artifacts=[],
+            sources=prepared.sources if prepared else [],
+            divergences=[Divergence(**dict(event)) for event in self.all(ReplayDiverged)],
+            turns=self.summary.turns,
+            usage=self.summary.usage,
+        )
+        if accepted:
+            recovered = any(turn.went_wrong for turn in self.turns[:-1])
+            finished.status = "succeeded"
+            finished.outcome = "success_with_recovery" if recovered else "success"
+            finished.payload, finished.artifacts = accepted.payload, accepted.files
+        return finished

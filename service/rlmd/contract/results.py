@@ -1,0 +1,55 @@
+"""The parts of a run's result."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Outcome = Literal["success", "success_with_recovery", "incomplete"]
+
+Ending = Literal["ok", "error", "timeout", "unstoppable", "memory", "disk", "crash", "killed"]
+"""How code ended. After `ok`, `error` and `timeout` the sandbox lives; after the rest it is gone.
+
+`unstoppable` ignored its interrupt, `memory` and `disk` passed a limit, `crash` exited or
+faulted, and `killed` got a SIGKILL that the worker did not send.
+"""
+SURVIVED: frozenset[Ending] = frozenset({"ok", "error", "timeout"})
+
+
+class RunError(BaseModel):
+    code: str = Field(examples=["max_turns"])
+    message: str
+
+
+class CheckResult(BaseModel):
+    name: str = Field(examples=["output_contract"])
+    verdict: Literal["passed", "failed", "error", "skipped"] = Field(
+        description="`error` means that the check itself broke, which never accepts."
+    )
+    message: str | None = None
+
+
+class Divergence(BaseModel):
+    """A place where a replay differs from the run that it replays."""
+
+    turn: int
+    part: str = Field(examples=["output"])
+    recorded: str
+    replayed: str
+
+
+class FileFacts(BaseModel):
+    name: str = Field(examples=["sales.csv"])
+    size: int = Field(description="In bytes.")
+    sha256: str
+
+
+class FileSource(FileFacts):
+    """An input file as the run read it."""
+
+    type: Literal["file"] = "file"
+    input: str = Field(description="Where it is among the inputs.", examples=["sales"])
+    reference: str = Field(description="The id or path that the spec gave.")
+
+
+Source = FileSource

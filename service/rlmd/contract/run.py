@@ -1,0 +1,109 @@
+"""A run as the API shows it, derived from its events."""
+
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+from urllib.parse import quote
+
+from pydantic import BaseModel, Field
+
+from rlmd.contract.events import (
+    Event,
+    ModelReplied,
+    RunFinished,
+    RunQueued,
+    RunRequeued,
+    RunStarted,
+)
+from rlmd.contract.results import (
+    CheckResult,
+    Divergence,
+    FileFacts,
+    Outcome,
+    RunError,
+    Source,
+    Status,
+)
+from rlmd.contract.usage import Usage
+
+TITLE_CHARACTERS = 120
+SUMMARY_ERROR_CHARACTERS = 300
+
+Item = TypeVar("Item")
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None = Field(description="Pass as `cursor` for the next page. Null on the last.")
+
+
+class RunSummary(BaseModel):
+    """A run without its bulky parts, as lists show it."""
+
+    id: str = Field(examples=["run_0065f3a8c2d41b9e7a10c4d2f6b85e31"])
+    title: str = Field(description="The start of the task.")
+    status: Status = "queued"
+    outcome: Outcome | None = Field(None, description="Null until the run ends.")
+    error: RunError | None = None
+    turns: int = 0
+    usage: Usage = Usage()
+    lost_workers: int = Field(0, description="Workers lost since the run last made progress.")
+    replay_of: str | None = None
+    metadata: dict[str, Any]
+    created_at: datetime
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+    @staticmethod
+    def of(queued: RunQueued) -> "RunSummary":
+        return RunSummary(
+            id=queued.run_id,
+            title=" ".join(queued.spec.task.split())[:TITLE_CHARACTERS],
+            replay_of=queued.replay_of,
+            metadata=queued.spec.metadata,
+            created_at=queued.at,
+        )
+
+    def after(self, event: Event) -> "RunSummary":
+        run = self.model_copy()
+        match event:
+            case RunStarted():
+                run.status, run.started_at = "running", self.started_at or event.at
+            case RunRequeued():
+                run.status = "queued"
+                run.lost_workers += event.reason == "worker_lost"
+            case ModelReplied():
+                run.turns, run.lost_workers = event.turn, 0
+                run.usage = self.usage.plus(event.usage) if event.usage else self.usage
+            case RunFinished():
+                run.status, run.outcome, run.finished_at = event.status, event.outcome, event.at
+                if event.error:
+                    message = event.error.message[:SUMMARY_ERROR_CHARACTERS]
+                    run.error = RunError(code=event.error.code, message=message)
+        return run
+
+
+class Artifact(FileFacts):
+    url: str
+
+
+class Run(RunSummary):
+    """A run. `payload`, `checks`, `artifacts` and `sources` are filled when it ends."""
+
+    payload: dict[str, Any] | None = Field(None, description="Null unless the run succeeded.")
+    checks: list[CheckResult] = Field([], description="Those of the last submission.")
+    artifacts: list[Artifact] = []
+    sources: list[Source] = []
+    divergences: list[Divergence] = Field([], description="Where a replay differed.")
+
+    @staticmethod
+    def detailed(summary: RunSummary, finished: RunFinished | None) -> "Run":
+        run = Run(**dict(summary))
+        if finished:
+            run.error, run.payload = finished.error, finished.payload
+            run.checks, run.sources = finished.checks, finished.sources
+            run.divergences = finished.divergences
+            run.artifacts = [
+                Artifact(**dict(file), url=f"/runs/{run.id}/artifacts/{quote(file.name)}")
+                for file in finished.artifacts
+            ]
+        return run

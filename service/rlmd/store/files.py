@@ -1,0 +1,74 @@
+"""Uploaded files. Each belongs to one tenant and never changes."""
+
+import asyncio
+import hashlib
+import re
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from rlmd.contract.ids import new_id
+from rlmd.contract.results import FileFacts
+from rlmd.errors import NotFound
+from rlmd.store.blobs import Blobs
+
+
+class Upload(FileFacts):
+    id: str = Field(examples=["file_0065f3a8c2d41b9e7a10c4d2f6b85e31"])
+
+
+class _StoredUpload(Upload):
+    format: Literal[1] = 1
+
+
+class Files:
+    def __init__(self, blobs: Blobs) -> None:
+        self._blobs = blobs
+
+    async def add(self, tenant: str, name: str, chunks: AsyncIterator[bytes]) -> Upload:
+        file_id, digest, size = new_id("file"), hashlib.sha256(), 0
+        prefix = _prefix(tenant, file_id)
+
+        async def measured() -> AsyncIterator[bytes]:
+            nonlocal size
+            async for chunk in chunks:
+                digest.update(chunk)
+                size += len(chunk)
+                yield chunk
+
+        try:
+            await self._blobs.put_stream(f"{prefix}/content", measured())
+            upload = _StoredUpload(id=file_id, name=name, size=size, sha256=digest.hexdigest())
+            record = upload.model_dump_json().encode()
+            await asyncio.to_thread(self._blobs.put, f"{prefix}/record.json", record)
+        except Exception:
+            await asyncio.to_thread(self._blobs.delete_under, prefix)
+            raise
+        return upload
+
+    def get(self, tenant: str, file_id: str) -> Upload:
+        try:
+            record = self._blobs.get(f"{_prefix(tenant, file_id)}/record.json")
+        except NotFound:
+            raise NotFound(f"There is no file {file_id[:80]}.") from None
+        return _StoredUpload.model_validate_json(record)
+
+    def download(self, tenant: str, file_id: str, target: Path) -> None:
+        self._blobs.download(f"{_prefix(tenant, file_id)}/content", target)
+
+    def delete(self, tenant: str, file_id: str) -> None:
+        self.get(tenant, file_id)
+        self._blobs.delete_under(_prefix(tenant, file_id))
+
+    def delete_before(self, tenant: str, file_id: str) -> None:
+        for name in self._blobs.children(f"files/{tenant}"):
+            if name < file_id:
+                self._blobs.delete_under(_prefix(tenant, name))
+
+
+def _prefix(tenant: str, file_id: str) -> str:
+    if not re.fullmatch(r"file_[0-9a-f]{32}", file_id):
+        raise NotFound("That is not a file id.")
+    return f"files/{tenant}/{file_id}"

@@ -1,0 +1,71 @@
+"""Finding runs by status and metadata. Each index is a sorted set of ids, which sort by age."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from redis import Redis
+
+from rlmd.contract.run import Page, RunSummary
+from rlmd.store.records import read_records
+
+# One request looks at this many runs at most; the cursor carries on from there.
+MAX_SCANNED = 20_000
+
+_FIND = """
+local smallest = KEYS[1]
+for _, index in ipairs(KEYS) do
+  if redis.call('ZCARD', index) < redis.call('ZCARD', smallest) then smallest = index end
+end
+local found, before, wanted, scanned = {}, ARGV[1], tonumber(ARGV[2]), 0
+while scanned < tonumber(ARGV[3]) do
+  local ids = redis.call('ZREVRANGEBYLEX', smallest, before, '-', 'LIMIT', 0, wanted + 1)
+  if #ids == 0 then return {'', found} end
+  for _, id in ipairs(ids) do
+    local everywhere = true
+    for _, index in ipairs(KEYS) do everywhere = everywhere and redis.call('ZSCORE', index, id) end
+    if everywhere and #found == wanted then return {found[#found], found} end
+    if everywhere then found[#found + 1] = id end
+  end
+  before, scanned = '(' .. ids[#ids], scanned + #ids
+end
+return {before:sub(2), found}
+"""
+
+
+def status_index(tenant: str, status: str = "all") -> str:
+    return f"rlmd:runs:{tenant}:{status}"
+
+
+def lasting_indexes(tenant: str, metadata: Mapping[str, Any]) -> list[str]:
+    """The indexes that hold a run from its first event until it is deleted."""
+    indexes = [status_index(tenant)]
+    for name, value in metadata.items():
+        if not isinstance(value, dict | list):
+            text = value if isinstance(value, str) else json.dumps(value)
+            digest = hashlib.sha256(json.dumps([name, text]).encode()).hexdigest()[:24]
+            indexes.append(f"rlmd:runs:{tenant}:{digest}")
+    return indexes
+
+
+def ids_before(redis: Redis, tenant: str, run_id: str) -> list[str]:
+    ids: Any = redis.zrangebylex(status_index(tenant), "-", f"({run_id}")
+    return [each.decode() for each in ids]
+
+
+def find_runs(
+    redis: Redis,
+    tenant: str,
+    *,
+    status: str | None,
+    metadata: Mapping[str, str],
+    cursor: str | None,
+    limit: int,
+) -> Page[RunSummary]:
+    """Newest first."""
+    indexes = [*lasting_indexes(tenant, metadata), status_index(tenant, status or "all")]
+    find = redis.register_script(_FIND)
+    following, ids = find(indexes, [f"({cursor}" if cursor else "+", limit, MAX_SCANNED])
+    records = read_records(redis, [run_id.decode() for run_id in ids])
+    return Page(items=[record.summary for record in records], next=following.decode() or None)

@@ -1,0 +1,76 @@
+"""The RQ queues, one for each tenant. A job only carries a run's id to a worker.
+
+The log decides whether a run still waits, so a doubled job is harmless and a lost one is offered
+again.
+"""
+
+import secrets
+from collections import deque
+from typing import Any
+
+from redis import Redis
+from rq import Queue
+from rq.exceptions import DequeueTimeout
+from rq.serializers import JSONSerializer
+
+from rlmd.settings import Settings
+from rlmd.store.indexes import status_index
+
+JOB_TTL_S = 24 * 3600
+
+
+class _Queue(Queue):
+    @classmethod
+    def lmove(cls, connection: Redis, queue_key: str, timeout: int | None) -> Any:
+        # Leases do the work of RQ's intermediate list, which would only fill up.
+        return cls.lpop([queue_key], timeout, connection)
+
+
+class RunQueue:
+    def __init__(self, redis: Redis, settings: Settings) -> None:
+        self._redis = redis
+        self._tenants = settings.tenants
+        self._queues = {
+            tenant: _Queue(f"runs-{tenant}", connection=redis, serializer=JSONSerializer)
+            for tenant in settings.tenants
+        }
+        self._turns = deque(self._queues.values())
+
+    def offer(self, tenant: str, run_id: str, *, at_front: bool = False) -> None:
+        if tenant in self._queues:
+            self._queues[tenant].enqueue_call(
+                "run",
+                args=(run_id,),
+                job_id=f"{run_id}-{secrets.token_hex(3)}",
+                ttl=JOB_TTL_S,
+                at_front=at_front,
+            )
+
+    def offer_waiting(self, tenant: str) -> None:
+        """Offer the waiting runs that have no job, as far as the tenant's quota has room."""
+        with self._redis.pipeline() as pipeline:
+            pipeline.zcard(status_index(tenant, "running"))
+            pipeline.zrange(status_index(tenant, "queued"), 0, -1)
+            pipeline.lrange(self._queues[tenant].key, 0, -1)
+            running, waiting, jobs = pipeline.execute()
+        if quota := self._tenants[tenant].max_running:
+            waiting = waiting[: max(quota - running, 0)]
+        offered = {job_id.partition(b"-")[0] for job_id in jobs}
+        for run_id in reversed(waiting):
+            if run_id not in offered:
+                self.offer(tenant, run_id.decode(), at_front=True)
+
+    def take(self, timeout_s: int = 1) -> str | None:
+        """The next run's id. Tenants take turns, so one's backlog does not hold up another."""
+        try:
+            taken = _Queue.dequeue_any(
+                self._turns, timeout_s, connection=self._redis, serializer=JSONSerializer
+            )
+        except DequeueTimeout:
+            return None
+        if taken is None:
+            return None
+        job, queue = taken
+        self._turns.rotate(-1 - [each.name for each in self._turns].index(queue.name))
+        self._redis.delete(job.key)
+        return str(job.args[0])

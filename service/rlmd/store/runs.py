@@ -1,0 +1,114 @@
+"""Writing runs. Every change of a run is an append to its log."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+from redis import Redis
+
+from rlmd.contract.events import Event, RunQueued
+from rlmd.contract.run import RunSummary
+from rlmd.errors import Invalid, OverQuota, RunReleased
+from rlmd.settings import Settings, TenantSettings
+from rlmd.store.counters import count_events
+from rlmd.store.indexes import lasting_indexes
+from rlmd.store.records import Record, read_record
+
+IDEMPOTENCY_S = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Idempotency:
+    key: str
+    request: Any
+    """A repeat of the key must come with an equal request."""
+
+    def redis_key(self, tenant: str) -> str:
+        return f"rlmd:idempotency:{tenant}:{_digest(self.key)}"
+
+    def require_same(self, fingerprint: bytes) -> None:
+        if fingerprint.decode() != _digest(self.request):
+            raise Invalid("was already used for a different request", field="Idempotency-Key")
+
+
+class Runs:
+    def __init__(self, redis: Redis, settings: Settings) -> None:
+        self._redis = redis
+        self._settings = settings
+        self._append = redis.register_script(files(__package__).joinpath("append.lua").read_text())
+
+    def get(self, run_id: str, tenant: str | None = None) -> Record:
+        return read_record(self._redis, run_id, tenant)
+
+    def find_repeat(self, tenant: str, idempotency: Idempotency) -> Record | None:
+        earlier: Any = self._redis.hmget(idempotency.redis_key(tenant), ["run_id", "fingerprint"])
+        return self._repeated(idempotency, *earlier) if earlier[0] else None
+
+    def create(self, tenant: str, queued: RunQueued, idempotency: Idempotency | None) -> Record:
+        """The new run's record, or the earlier run's if the idempotency key was used before."""
+        quota = self._settings.tenants[tenant].max_queued
+        change = {"quota": quota, "indexes": lasting_indexes(tenant, queued.spec.metadata)}
+        if idempotency:
+            change |= {
+                "idempotency_key": idempotency.redis_key(tenant),
+                "fingerprint": _digest(idempotency.request),
+                "idempotency_s": IDEMPOTENCY_S,
+            }
+        record, answer = self._write(Record(tenant, RunSummary.of(queued), 0), [queued], change)
+        if answer[0] == b"repeat" and idempotency:
+            return self._repeated(idempotency, *answer[1:])
+        if answer[0] == b"full":
+            raise OverQuota(f"Your tenant already has {quota} runs in the queue.")
+        return record
+
+    def append(
+        self,
+        record: Record,
+        events: Sequence[Event],
+        *,
+        chores: Sequence[str] = (),
+        only_if_expired: bool = False,
+    ) -> Record:
+        """Raises RunReleased unless `record` is current, and OverQuota for one start too many."""
+        change: dict[str, Any] = {"chores": chores, "only_if_expired": only_if_expired}
+        quota = self._settings.tenants.get(record.tenant, TenantSettings()).max_running
+        if quota and events[0].type == "run.started":
+            change["quota"] = quota
+        record, answer = self._write(record, events, change)
+        if answer[0] == b"full":
+            raise OverQuota(f"The tenant already has {quota} runs running.")
+        if answer[0] != b"done":
+            raise RunReleased("Someone else has written to this run.")
+        return record
+
+    def _write(
+        self, record: Record, events: Sequence[Event], change: dict[str, Any]
+    ) -> tuple[Record, list[bytes]]:
+        summary = record.summary
+        for number, event in enumerate(events, record.events + 1):
+            event.number = number
+            summary = summary.after(event)
+        header = {
+            "run_id": record.id,
+            "tenant": record.tenant,
+            "after": record.events,
+            "status": summary.status,
+            "lease_s": self._settings.lease_s,
+            "counts": count_events(events),
+            "chores": [],
+        }
+        lines = [event.model_dump_json() for event in events]
+        stored_summary = summary.model_dump_json(exclude_defaults=True)
+        answer = self._append(args=[json.dumps(header | change), stored_summary, *lines])
+        return Record(record.tenant, summary, record.events + len(events)), answer
+
+    def _repeated(self, idempotency: Idempotency, run_id: bytes, fingerprint: bytes) -> Record:
+        idempotency.require_same(fingerprint)
+        return self.get(run_id.decode())
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]

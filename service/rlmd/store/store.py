@@ -1,0 +1,115 @@
+"""The stores together, and the steps in a run's life that touch more than one of them."""
+
+from contextlib import suppress
+from typing import Literal
+
+from redis import RedisError
+
+from rlmd.contract.events import Event, RunQueued, RunRequeued
+from rlmd.contract.history import History
+from rlmd.contract.ids import new_id
+from rlmd.contract.results import RunError
+from rlmd.contract.spec import RunSpec
+from rlmd.errors import Conflict, Invalid, RunReleased
+from rlmd.settings import Settings
+from rlmd.store.admission import admit
+from rlmd.store.blobs import Blobs
+from rlmd.store.chores import Chores
+from rlmd.store.connection import connect
+from rlmd.store.files import Files
+from rlmd.store.indexes import lasting_indexes, status_index
+from rlmd.store.leases import Leases
+from rlmd.store.logs import Logs, run_prefix, stream_key
+from rlmd.store.queue import RunQueue
+from rlmd.store.records import Record, record_key
+from rlmd.store.runs import Idempotency, Runs
+from rlmd.store.workers import Workers
+
+# A worker that was still storing something when its run was deleted has finished by then.
+SECOND_PURGE_S = 600
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.redis = connect(settings)
+        self.blobs = Blobs.of(settings)
+        self.files = Files(self.blobs)
+        self.runs = Runs(self.redis, settings)
+        self.logs = Logs(self.redis, self.blobs)
+        self.queue = RunQueue(self.redis, settings)
+        self.leases = Leases(self.redis, settings.lease_s)
+        self.chores = Chores(self.redis)
+        self.workers = Workers(self.redis)
+
+    def submit(
+        self, tenant: str, spec: RunSpec, key: str | None = None, replay_of: str | None = None
+    ) -> Record:
+        idempotency = Idempotency(key, [spec.model_dump(), replay_of]) if key else None
+        # Before admission: a repeat must get its run even if an input has since been deleted.
+        if idempotency and (earlier := self.runs.find_repeat(tenant, idempotency)):
+            return earlier
+        if not replay_of:
+            admit(spec, tenant, self.settings, self.files)
+            self._refuse_blind_cost_cap(spec)
+        queued = RunQueued(run_id=new_id("run"), spec=spec, replay_of=replay_of)
+        record = self.runs.create(tenant, queued, idempotency)
+        # The run exists now. If its job is lost, a worker offers it again.
+        with suppress(RedisError):
+            self.queue.offer(tenant, record.id)
+        return record
+
+    def append(self, record: Record, history: History, *events: Event) -> Record:
+        chores = []
+        if events[-1].type == "run.finished":
+            chores = ["archive", *(["webhook"] if history.spec.webhook else [])]
+        return self.runs.append(record, events, chores=chores)
+
+    def requeue(self, record: Record, reason: Literal["shutdown", "worker_lost"]) -> None:
+        lost = reason == "worker_lost"
+        self.runs.append(record, [RunRequeued(reason=reason)], only_if_expired=lost)
+        self.queue.offer(record.tenant, record.id, at_front=True)
+
+    def cancel(self, record: Record) -> Record:
+        """End the run here and now. Its worker finds out when it next checks its lease."""
+        while not record.finished:
+            history = self.logs.history(record)
+            if history.accepted:
+                raise Conflict("The run's answer is already accepted.")
+            finished = history.finish(RunError(code="cancelled", message="The run was cancelled."))
+            with suppress(RunReleased):
+                return self.append(record, history, finished)
+            record = self.runs.get(record.id)
+        if record.summary.status != "cancelled":
+            raise Conflict(f"The run has already {record.summary.status}.")
+        return record
+
+    def delete(self, record: Record) -> None:
+        if not record.finished:
+            raise Conflict("The run has not ended; cancel it first.")
+        idempotency_key = self.redis.hget(record_key(record.id), "idempotency_key")
+        with self.redis.pipeline() as pipeline:
+            for index in lasting_indexes(record.tenant, record.summary.metadata):
+                pipeline.zrem(index, record.id)
+            pipeline.zrem(status_index(record.tenant, record.summary.status), record.id)
+            pipeline.delete(record_key(record.id), stream_key(record.id))
+            # After its expiry, the key may have passed to another run.
+            if idempotency_key and self.redis.hget(idempotency_key, "run_id") == record.id.encode():
+                pipeline.delete(idempotency_key)
+            self.chores.schedule("purge", record.id, SECOND_PURGE_S, pipeline)
+            pipeline.execute()
+        self.purge(record.id)
+
+    def purge(self, run_id: str) -> None:
+        self.blobs.delete_under(run_prefix(run_id))
+
+    def _refuse_blind_cost_cap(self, spec: RunSpec) -> None:
+        # Only workers know prices. With none alive, the one that takes the run refuses it.
+        if spec.limits.max_cost_usd is not None:
+            for worker in self.workers.alive():
+                if spec.model in worker.unpriced_models:
+                    raise Invalid(
+                        f"cannot be enforced, as the price of model {spec.model!r} is unknown; "
+                        "set its prices in rlmd.toml, or use limits.max_tokens",
+                        field="limits.max_cost_usd",
+                    )
