@@ -3,8 +3,13 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from rlmd.contract.events import Event, ModelReplied
+from rlmd.contract.history import History
+from rlmd.contract.results import CheckResult, FileFacts
+from rlmd.contract.results import Ending as Ending
 from rlmd.contract.usage import CallUsage, Price
 from rlmd.errors import RlmdError, RunFailure
 
@@ -57,14 +62,6 @@ class Model(Protocol):
         """Raises ContextOverflow, ModelTimeout, ModelFailure, or whatever `stop` raises."""
 
 
-Ending = Literal["ok", "error", "timeout", "unstoppable", "memory", "disk", "crash", "killed"]
-"""How code ended. After `ok`, `error` and `timeout` the sandbox lives; after the rest it is gone.
-
-`unstoppable` ignored its interrupt, `memory` and `disk` passed a limit, `crash` exited or
-faulted, and `killed` got a SIGKILL that the worker did not send.
-"""
-
-
 @dataclass(frozen=True)
 class CellResult:
     ending: Ending
@@ -74,3 +71,48 @@ class CellResult:
     """A trimmed traceback, or one sentence on what ended the sandbox."""
     payload: dict[str, Any] | None = None
     """The JSON form of what the cell gave to SUBMIT."""
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A payload with the frozen copy of the files that the run made."""
+
+    payload: dict[str, Any]
+    folder: Path
+    files: list[FileFacts]
+    fault: str | None = None
+    """Why the files could not be frozen."""
+
+
+class Workspace(Protocol):
+    """A run's working folder and the sandbox in it."""
+
+    @property
+    def alive(self) -> bool: ...
+
+    def reset(self) -> None:
+        """Start a new sandbox in a clean folder, with only the inputs bound."""
+
+    def run_cell(self, code: str, turn: int) -> CellResult: ...
+
+    def freeze(self, payload: dict[str, Any]) -> Submission: ...
+
+    def keep(self, submission: Submission) -> None:
+        """Store the submission's files as the run's artifacts."""
+
+
+class Checks(Protocol):
+    def run(self, submission: Submission) -> tuple[Submission, list[CheckResult]]:
+        """The submission in the form that was checked and will be delivered, and the verdicts."""
+
+
+class Replies(Protocol):
+    def next_reply(self) -> ModelReplied: ...
+
+
+class Log(Protocol):
+    @property
+    def history(self) -> History: ...
+
+    def append(self, *events: Event) -> None:
+        """Store all of the events or none, then apply them to `history`. Raises RunReleased."""

@@ -1,0 +1,67 @@
+"""The output contract check."""
+
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any
+
+from rlmd.contract.outputs import Schema, output_schemas
+from rlmd.contract.results import CheckResult
+from rlmd_worker.ports import Submission
+from rlmd_worker.sandbox.inside.schemas import find_faults
+from rlmd_worker.workspace import Sandboxes
+
+NAME = "output_contract"
+
+
+def check_contract(submission: Submission, sandboxes: Sandboxes) -> tuple[Submission, CheckResult]:
+    if submission.fault:
+        return submission, CheckResult(name=NAME, verdict="failed", message=submission.fault)
+    outputs = sandboxes.spec.outputs
+    schemas, files = output_schemas(outputs), [file.name for file in submission.files]
+    ordered = {name: submission.payload[name] for name in schemas if name in submission.payload}
+    payload = {
+        name: _plain_form(value, schemas.get(name), files)
+        for name, value in (ordered | submission.payload).items()
+    }
+    submission = replace(submission, payload=payload)
+    arguments: dict[str, Any] = {"payload": payload, "schemas": schemas, "files": files}
+    if all(map(_is_quick, schemas.values())):
+        faults = find_faults(**arguments)
+    else:
+        result = sandboxes.call("schemas:find_faults", arguments)
+        if result.ending != "ok":
+            message = f"The schema could not be applied: {str(result.error).splitlines()[-1]}"
+            return submission, CheckResult(name=NAME, verdict="error", message=message)
+        faults = result.value
+    if faults:
+        return submission, CheckResult(name=NAME, verdict="failed", message=" ".join(faults))
+    return submission, CheckResult(name=NAME, verdict="passed")
+
+
+def _is_quick(schema: Any) -> bool:
+    """Patterns, references and uniqueness can take for ever, so they need a process to kill."""
+    if isinstance(schema, list):
+        return all(map(_is_quick, schema))
+    if not isinstance(schema, dict):
+        return True
+    slow = ("pattern", "$", "uniqueItems", "unevaluated", "oneOf", "allOf", "multipleOf")
+    return all(not key.startswith(slow) and _is_quick(item) for key, item in schema.items())
+
+
+def _plain_form(value: Any, schema: Schema | bool | None, files: list[str]) -> Any:
+    """Deliver 3.0 as 3 where an integer is wanted, and a path as its artifact's name."""
+    if not isinstance(schema, dict):
+        return value
+    for option in schema.get("anyOf", ()):
+        value = _plain_form(value, option, files)
+    match value:
+        case float() if schema.get("type") == "integer" and value.is_integer():
+            return int(value)
+        case str() if schema.get("format") == "file" and str(PurePosixPath(value)) in files:
+            return str(PurePosixPath(value))
+        case list() if "items" in schema:
+            return [_plain_form(item, schema["items"], files) for item in value]
+        case dict():
+            named, others = schema.get("properties", {}), schema.get("additionalProperties")
+            return {k: _plain_form(v, named.get(k, others), files) for k, v in value.items()}
+    return value

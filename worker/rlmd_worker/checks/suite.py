@@ -1,0 +1,36 @@
+"""All the checks of one run, in order."""
+
+from collections.abc import Callable
+from functools import partial
+
+from rlmd.contract.results import CheckResult
+from rlmd_worker.checks import contract
+from rlmd_worker.checks.validators import check_with_python
+from rlmd_worker.ports import Submission
+from rlmd_worker.workspace import Sandboxes
+
+Check = Callable[[Submission, Sandboxes], CheckResult]
+
+
+class CheckSuite:
+    def __init__(self, sandboxes: Sandboxes) -> None:
+        self._sandboxes = sandboxes
+        self._checks: dict[str, Check] = {}
+        for number, validator in enumerate(sandboxes.spec.validators, 1):
+            name = validator.name or f"validator_{number}"
+            if name in self.names:
+                name = f"{name}_{number}"
+            self._checks[name] = partial(check_with_python, name, validator)
+
+    @property
+    def names(self) -> list[str]:
+        return [contract.NAME, *self._checks]
+
+    def run(self, submission: Submission) -> tuple[Submission, list[CheckResult]]:
+        """Later checks may rely on the contract, so they wait until it passes."""
+        submission, first = contract.check_contract(submission, self._sandboxes)
+        if first.verdict != "passed":
+            rest = [CheckResult(name=name, verdict="skipped") for name in self._checks]
+        else:
+            rest = [check(submission, self._sandboxes) for check in self._checks.values()]
+        return submission, [first, *rest]

@@ -1,0 +1,54 @@
+"""The messages for the next model call, read from the log.
+
+Earlier messages never change, which keeps providers' caches warm. Only a fold changes them.
+"""
+
+from rlmd.contract.events import ContextFolded, RunPrepared
+from rlmd.contract.history import History
+from rlmd_worker.engine.prompts import clip
+from rlmd_worker.ports import Message
+
+FOLDED_FEEDBACK_CHARACTERS = 300
+UNFOLDED = ContextFolded(cut_through=0, dropped_through=0)
+
+
+def messages(history: History, fold: ContextFolded | None = None) -> list[Message]:
+    fold = fold or history.last(ContextFolded) or UNFOLDED
+    [prepared] = history.all(RunPrepared)
+    prompt = prepared.prompt
+    if fold.dropped_through:
+        prompt += (
+            f"\n\nYour first {fold.dropped_through} turns are left out; their variables exist."
+        )
+    conversation = [Message("system", prepared.system), Message("user", prompt)]
+    for turn in history.turns[fold.dropped_through :]:
+        reply, feedback = turn.reply.content, turn.feedback.text if turn.feedback else ""
+        if turn.number <= fold.cut_through:
+            feedback = clip(feedback, FOLDED_FEEDBACK_CHARACTERS)
+        if turn.reply.code is None:
+            reply = clip(reply, 2000)
+        # Some providers refuse an empty message.
+        conversation += [
+            Message("assistant", reply.strip() or "(empty)"),
+            Message("user", feedback),
+        ]
+    return conversation
+
+
+def next_fold(history: History) -> ContextFolded | None:
+    """The mildest fold that shortens the prompt: old output, then old turns, then the last turn."""
+    current, last = history.last(ContextFolded) or UNFOLDED, len(history.turns)
+    size = _size(messages(history))
+    halfway = (current.dropped_through + last) // 2
+    for cut, dropped in ((last - 1, 0), (0, halfway), (0, last - 1), (last, 0), (last, last)):
+        fold = ContextFolded(
+            cut_through=max(cut, current.cut_through),
+            dropped_through=max(dropped, current.dropped_through),
+        )
+        if _size(messages(history, fold)) < size:
+            return fold
+    return None
+
+
+def _size(conversation: list[Message]) -> int:
+    return sum(len(message.content) for message in conversation)

@@ -1,0 +1,83 @@
+"""The loop. It takes up from wherever the log stops, so a start and a resume are the same."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from rlmd.contract.events import Event, FeedbackSent, SubmissionChecked
+from rlmd.contract.history import History, Turn
+from rlmd.errors import RunFailure
+from rlmd_worker.engine.cells import Cells
+from rlmd_worker.engine.prompts import feedback
+from rlmd_worker.ports import Checks, Log, Replies, Workspace
+
+BROKEN_CHECK_TRIES = 3
+
+
+@dataclass
+class Loop:
+    log: Log
+    replies: Replies
+    workspace: Workspace
+    checks: Checks
+
+    def __post_init__(self) -> None:
+        self._cells = Cells(self.log, self.workspace)
+
+    def run(self) -> None:
+        """Returns once a submission is accepted. Every other end is an exception."""
+        history = self.log.history
+        while not history.accepted:
+            turn = history.turns[-1] if history.turns else None
+            if turn is None or turn.feedback:
+                self._cells.restore()  # First, so that no call is paid for without a sandbox.
+                self.log.append(self.replies.next_reply())
+            elif turn.reply.code is not None and turn.cell is None:
+                self.log.append(*self._execute(turn.number, turn.reply.code))
+            else:
+                _require_a_way_on(history)
+                self._cells.restore()
+                self.log.append(FeedbackSent(turn=turn.number, text=feedback(history)))
+
+    def _execute(self, turn: int, code: str) -> list[Event]:
+        finished, result = self._cells.run(turn, code)
+        if result.payload is None:
+            return [finished]
+        return [finished, self._check(turn, result.payload)]
+
+    def _check(self, turn: int, payload: dict[str, Any]) -> SubmissionChecked:
+        started = time.monotonic()
+        submission = self.workspace.freeze(payload)
+        submission, checks = self.checks.run(submission)
+        accepted = all(check.verdict == "passed" for check in checks)
+        if accepted:
+            self.workspace.keep(submission)
+        return SubmissionChecked(
+            turn=turn,
+            accepted=accepted,
+            payload=submission.payload,
+            files=submission.files,
+            checks=checks,
+            seconds=time.monotonic() - started,
+        )
+
+
+def _require_a_way_on(history: History) -> None:
+    recent = history.all(SubmissionChecked)[-BROKEN_CHECK_TRIES:]
+    for check in recent[-1].checks if len(recent) == BROKEN_CHECK_TRIES else ():
+        if all((check.name, "error") in ((c.name, c.verdict) for c in s.checks) for s in recent):
+            message = f"The check {check.name!r} crashed {len(recent)} times. {check.message}"
+            raise RunFailure("validator_crashed", message)
+    if len(history.turns) >= history.spec.limits.max_turns:
+        raise RunFailure("max_turns", _out_of_turns(history.turns))
+
+
+def _out_of_turns(turns: list[Turn]) -> str:
+    message = f"No submission was accepted in {len(turns)} turns."
+    submission, cell = turns[-1].submission, turns[-1].cell
+    if submission:
+        fault = next(check for check in submission.checks if check.verdict != "passed")
+        return f"{message} The last was rejected by {fault.name}: {fault.message}"
+    if cell and cell.error:
+        return f"{message} The last cell ended with: {cell.error.strip().splitlines()[-1]}"
+    return message

@@ -1,0 +1,109 @@
+"""The text that the model reads, from the templates beside this file."""
+
+import json
+import reprlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from rlmd.contract.events import SandboxRebuilt
+from rlmd.contract.handles import map_handles
+from rlmd.contract.history import History
+from rlmd.contract.results import SURVIVED
+from rlmd.contract.spec import RunSpec
+from rlmd_worker.engine.replies import parse_reply
+
+VALUE_CHARACTERS = 600
+INPUTS_CHARACTERS = 12_000
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("rlmd_worker.engine"),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    auto_reload=False,
+)
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlevel, _BRIEF.maxlist, _BRIEF.maxdict, _BRIEF.maxstring = 3, 6, 12, 120
+
+
+def render(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(f"{template}.md.j2").render(values).strip()
+
+
+def clip(text: str, limit: int) -> str:
+    """The head and tail of a text that is too long."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]} … [{len(text) - limit:,} characters cut] … {text[-limit // 2 :]}"
+
+
+def system_prompt(libraries: Mapping[str, str]) -> str:
+    """The same for every run, so that providers can cache it."""
+    return render("system", libraries=", ".join(f"{n} {v}" for n, v in libraries.items()))
+
+
+def task_prompt(spec: RunSpec, handles: Mapping[str, str], checks: Sequence[str]) -> str:
+    """`handles` describes each handle, by its Python expression."""
+    kinds = dict.fromkeys(spec.outputs, "") if isinstance(spec.outputs, list) else spec.outputs
+    return render(
+        "task",
+        task=spec.task.strip(),
+        inputs=_describe_inputs(spec.inputs, handles),
+        outputs={name: _describe_output(kind) for name, kind in kinds.items()},
+        checks=checks,
+        max_turns=spec.limits.max_turns,
+        timeout_s=spec.limits.turn_timeout_s,
+    )
+
+
+def feedback(history: History) -> str:
+    """What to tell the model about its last turn."""
+    turn = history.turns[-1]
+    rebuilds = [event for event in history.all(SandboxRebuilt) if event.number > turn.reply.number]
+    reply = turn.reply
+    return render(
+        "feedback",
+        problem=None if turn.cell else parse_reply(reply.content, reply.finish_reason).problem,
+        cell=turn.cell,
+        survived=turn.cell and turn.cell.ending in SURVIVED,
+        differences=rebuilds[-1].differences if rebuilds else [],
+        submission=turn.submission,
+        turns_left=history.spec.limits.max_turns - turn.number,
+    )
+
+
+class _Placeholder:
+    def __repr__(self) -> str:
+        return "<see below>"
+
+
+def _describe_inputs(inputs: dict[str, Any], handles: Mapping[str, str]) -> list[str]:
+    values = map_handles(inputs, lambda where, handle: _Placeholder())
+    entries = {name: _describe_value(v) for name, v in values.items() if name not in handles}
+    lines, room, left_out = [], INPUTS_CHARACTERS, []
+    for name, description in (entries | dict(handles)).items():
+        if len(description) < room:
+            lines.append(f"- {name}: {description}")
+            room -= len(lines[-1])
+        else:
+            left_out.append(name)
+    if left_out:
+        lines.append(f"- {len(left_out)} more, not described: {clip(', '.join(left_out), 1000)}")
+    return lines
+
+
+def _describe_value(value: Any) -> str:
+    kind = type(value).__name__
+    if not isinstance(value, str | list | dict):
+        return f"{kind} = {_BRIEF.repr(value)}"
+    if len(value) <= VALUE_CHARACTERS and len(whole := repr(value)) <= VALUE_CHARACTERS:
+        return f"{kind} = {whole}"
+    start = repr(value[:VALUE_CHARACTERS]) if isinstance(value, str) else _BRIEF.repr(value)
+    return f"{kind} of length {len(value):,}, starting {start[:VALUE_CHARACTERS]}…"
+
+
+def _describe_output(kind: str | dict[str, Any]) -> str:
+    if isinstance(kind, dict):
+        return f"JSON Schema {json.dumps(kind, ensure_ascii=False, separators=(',', ':'))}"
+    return f"{kind} (the name of a file that you wrote)" if "file" in kind else kind

@@ -1,0 +1,44 @@
+"""What the runs in one process share: the fork server, the models and scratch space."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rlmd.redaction import Redactor
+from rlmd.settings import Settings
+from rlmd_worker.sandbox.scratch import Scratch
+from rlmd_worker.sandbox.pool import SandboxPool
+
+if TYPE_CHECKING:
+    from rlmd_worker.models.catalog import ModelCatalog
+
+
+@dataclass(frozen=True)
+class Runtime:
+    settings: Settings
+    pool: SandboxPool
+    models: "ModelCatalog"
+    scratch: Path
+
+
+@contextmanager
+def open_runtime(settings: Settings, parent: Path) -> Iterator[Runtime]:
+    with ExitStack() as stack:
+        scratch = stack.enter_context(closing(Scratch(parent))).folder
+        pool = SandboxPool(parent)
+        stack.callback(pool.close)
+        with ThreadPoolExecutor(1) as helper:
+            # Each takes seconds, so litellm loads while the fork server does.
+            loading = helper.submit(_load_models, settings)
+            pool.start()
+            models = stack.enter_context(loading.result())
+        yield Runtime(settings, pool, models, scratch)
+
+
+def _load_models(settings: Settings) -> "ModelCatalog":
+    from rlmd_worker.models.catalog import ModelCatalog
+
+    return ModelCatalog(settings.models, Redactor(settings))

@@ -1,0 +1,1 @@
+"""Where inputs come from. Credentials and remote reads stay here, outside the sandbox."""

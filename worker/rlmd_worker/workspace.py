@@ -1,0 +1,132 @@
+"""A run's folders and sandboxes on this worker."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from rlmd.contract.results import FileFacts
+from rlmd.contract.spec import RunSpec
+from rlmd.errors import Invalid, SandboxUnavailable
+from rlmd_worker.freezing import freeze_files
+from rlmd_worker.ports import CellResult, Stop, Submission
+from rlmd_worker.sandbox.scratch import remove_tree
+from rlmd_worker.sandbox.pool import Grant, SandboxPool
+from rlmd_worker.sandbox.process import CallResult, Sandbox
+from rlmd_worker.sources.files import InputFiles
+
+# A sandbox may be killed from outside through no fault of its own.
+TRIES = 3
+
+
+@dataclass
+class Sandboxes:
+    """Opens sandboxes under one run's limits."""
+
+    pool: SandboxPool
+    spec: RunSpec
+    inputs: InputFiles
+    scratch: Path
+    disk_mb: int
+    stop: Stop
+
+    def __post_init__(self) -> None:
+        self._numbers = itertools.count(1)
+
+    def new_folder(self) -> Path:
+        folder = self.scratch / f"folder-{next(self._numbers)}"
+        folder.mkdir()
+        return folder
+
+    def open(self, folder: Path, readable: Sequence[Path] = (), seed: int = 0) -> Sandbox:
+        memory_mb, readable = self.spec.limits.memory_mb, [*self.inputs.readable, *readable]
+        return self.pool.open(Grant(folder, readable, memory_mb, self.disk_mb, seed))
+
+    def call(
+        self,
+        function: str,
+        arguments: dict[str, Any],
+        *,
+        readable: Sequence[Path] = (),
+        with_inputs: bool = False,
+    ) -> CallResult:
+        """Call a function of `sandbox.inside` in a sandbox that nothing else has touched."""
+        for _ in range(TRIES):
+            folder = self.new_folder()
+            if with_inputs:
+                arguments = arguments | {"inputs": self.inputs.place_in(folder, allow_writes=False)}
+            with self.open(folder, readable) as sandbox:
+                timeout_s = self.spec.limits.turn_timeout_s
+                result = sandbox.call(function, arguments, timeout_s, self.stop)
+            remove_tree(folder)
+            if result.ending != "killed":
+                break
+        return result
+
+
+class RunWorkspace:
+    """The working folder and the sandbox in which the model's cells run."""
+
+    def __init__(
+        self, sandboxes: Sandboxes, seed: int, store: Callable[[FileFacts, Path], None]
+    ) -> None:
+        self._sandboxes = sandboxes
+        self._seed = seed
+        self._store = store
+        self._stop = sandboxes.stop
+        self._folder = sandboxes.scratch / "work"
+        self._frozen = sandboxes.scratch / "frozen"
+        self._sandbox: Sandbox | None = None
+
+    @property
+    def alive(self) -> bool:
+        return self._sandbox is not None and self._sandbox.alive
+
+    def reset(self) -> None:
+        for tries_left in reversed(range(TRIES)):
+            self.close()
+            remove_tree(self._folder)
+            self._folder.mkdir()
+            inputs = self._sandboxes.inputs.place_in(self._folder, allow_writes=True)
+            try:
+                self._sandbox = self._sandboxes.open(self._folder, seed=self._seed)
+                self._sandbox.bind(inputs, list(self._sandboxes.spec.outputs), self._stop)
+            except SandboxUnavailable:
+                if not tries_left:
+                    raise
+            else:
+                return
+
+    def run_cell(self, code: str, turn: int) -> CellResult:
+        if self._sandbox is None:
+            raise SandboxUnavailable("No sandbox is open.")
+        timeout_s = self._sandboxes.spec.limits.turn_timeout_s
+        result = self._sandbox.run_cell(code, f"<turn {turn}>", timeout_s, self._stop)
+        error = result.error and self._portable(result.error)
+        return replace(result, output=self._portable(result.output), error=error)
+
+    def freeze(self, payload: dict[str, Any]) -> Submission:
+        remove_tree(self._frozen)
+        self._frozen.mkdir()
+        inputs = self._sandboxes.inputs.by_input.values()
+        originals = {file.place: file.source.sha256 for file in inputs}
+        max_bytes = self._sandboxes.disk_mb * 2**20
+        try:
+            files = freeze_files(self._folder, self._frozen, originals, max_bytes, self._stop)
+        except Invalid as error:
+            return Submission(payload, self._frozen, [], fault=str(error))
+        return Submission(payload, self._frozen, files)
+
+    def keep(self, submission: Submission) -> None:
+        for file in submission.files:
+            self._stop.check()
+            self._store(file, submission.folder / file.name)
+
+    def close(self) -> None:
+        if self._sandbox:
+            self._sandbox.close()
+
+    def _portable(self, text: str) -> str:
+        # A path that the model copies into a later cell must still work on another worker.
+        return text.replace(f"{self._folder}/", "").replace(str(self._folder), ".")
