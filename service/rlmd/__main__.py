@@ -1,0 +1,3 @@
+from rlmd.cli.main import main
+
+main()

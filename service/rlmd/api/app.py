@@ -1,0 +1,42 @@
+"""The FastAPI application and its OpenAPI document."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic import TypeAdapter
+
+from rlmd import __version__
+from rlmd.api.bodies import BODY_MODELS
+from rlmd.api.problems import Problem, install_problems
+from rlmd.api.routes import files, health, logs, runs
+from rlmd.contract.events import EVENT
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        schemas = document["components"]["schemas"]
+        unseen: dict[str, TypeAdapter[Any]] = {"Event": EVENT, "Problem": TypeAdapter(Problem)}
+        unseen |= {model.__name__: TypeAdapter(model) for model in BODY_MODELS}
+        for name, adapter in sorted(unseen.items()):
+            schema = adapter.json_schema(ref_template="#/components/schemas/{model}")
+            schemas = schema.pop("$defs", {}) | {name: schema} | schemas
+        document["components"]["schemas"] = dict(sorted(schemas.items()))
+        return document
+
+
+def create_app() -> FastAPI:
+    """Set `app.state.context` before serving."""
+    app = _App(
+        title="rlmd",
+        version=__version__,
+        summary="Checked, durable, contained data tasks for language models, as HTTP jobs.",
+        redoc_url=None,
+        redirect_slashes=False,
+        separate_input_output_schemas=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    for group in (files, runs, logs, health):
+        app.include_router(group.router)
+    install_problems(app)
+    return app

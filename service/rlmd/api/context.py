@@ -1,0 +1,57 @@
+"""What routes depend on: the stores, and the tenant that the bearer key names."""
+
+import hashlib
+from typing import Annotated
+
+from fastapi import Depends, Path, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from rlmd.api.watcher import Watcher
+from rlmd.errors import Unauthorized
+from rlmd.keys import ensure_default_key
+from rlmd.settings import DEFAULT, Settings
+from rlmd.store.records import Record
+from rlmd.store.store import Store
+
+
+class Context:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.store = Store(settings)
+        self.watcher = Watcher(self.store)
+        keys = {name: t.key.get_secret_value() for name, t in settings.tenants.items() if t.key}
+        keys[DEFAULT] = ensure_default_key(settings)
+        # Looking up a digest takes no longer for a key that is nearly right.
+        self._tenants = {_digest(key): name for name, key in keys.items()}
+
+    def tenant_with(self, key: str) -> str | None:
+        return self._tenants.get(_digest(key))
+
+
+def _digest(key: str) -> bytes:
+    return hashlib.sha256(key.encode()).digest()
+
+
+async def _context(request: Request) -> Context:
+    context: Context = request.app.state.context
+    return context
+
+
+Service = Annotated[Context, Depends(_context)]
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+async def _tenant(service: Service, bearer: _Bearer) -> str:
+    if bearer and (tenant := service.tenant_with(bearer.credentials)):
+        return tenant
+    raise Unauthorized("Send a valid key as `Authorization: Bearer <key>`.")
+
+
+Tenant = Annotated[str, Depends(_tenant)]
+
+
+def _own_run(service: Service, tenant: Tenant, run_id: Annotated[str, Path()]) -> Record:
+    return service.store.runs.get(run_id, tenant)
+
+
+OwnRun = Annotated[Record, Depends(_own_run)]

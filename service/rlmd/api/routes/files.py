@@ -1,0 +1,61 @@
+"""Uploads."""
+
+from collections.abc import AsyncIterator
+
+from fastapi import APIRouter, Request, Response
+
+from rlmd.api.bodies import limited
+from rlmd.api.context import Service, Tenant
+from rlmd.api.multipart import FilePart
+from rlmd.api.problems import documented
+from rlmd.errors import TooLarge
+from rlmd.store.files import Upload
+
+FORM_OVERHEAD_BYTES = 65_536
+FORM = {
+    "type": "object",
+    "required": ["file"],
+    "properties": {"file": {"type": "string", "format": "binary"}},
+}
+
+router = APIRouter(tags=["files"], responses=documented(401, 422, 503))
+
+
+@router.post(
+    "/files",
+    status_code=201,
+    responses=documented(400, 413, 507),
+    openapi_extra={
+        "requestBody": {"required": True, "content": {"multipart/form-data": {"schema": FORM}}}
+    },
+)
+async def upload_file(
+    request: Request, response: Response, service: Service, tenant: Tenant
+) -> Upload:
+    """Store a file, for use in runs as `{"$file": id}`."""
+    limit = service.settings.max_upload_bytes
+    body = limited(request, limit + FORM_OVERHEAD_BYTES, f"A file may have {limit:,} bytes.")
+    part = FilePart(request.headers.get("content-type", ""), body)
+
+    async def content() -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in part.content():
+            if (size := size + len(chunk)) > limit:
+                raise TooLarge(f"The file is larger than {limit:,} bytes.")
+            yield chunk
+
+    upload = await service.store.files.add(tenant, await part.name(), content())
+    response.headers["Location"] = str(request.url_for("get_file", file_id=upload.id))
+    return upload
+
+
+@router.get("/files/{file_id}", responses=documented(404))
+def get_file(file_id: str, service: Service, tenant: Tenant) -> Upload:
+    """A file's name, size and hash."""
+    return service.store.files.get(tenant, file_id)
+
+
+@router.delete("/files/{file_id}", status_code=204, responses=documented(404))
+def delete_file(file_id: str, service: Service, tenant: Tenant) -> None:
+    """Remove a file. A run that has yet to read it fails with `input_unavailable`."""
+    service.store.files.delete(tenant, file_id)

@@ -1,0 +1,90 @@
+"""What a run did and made: its events, live or whole, and its artifacts."""
+
+import json
+import mimetypes
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
+from pathlib import PurePosixPath
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import APIRouter, Depends, Header, Query
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from redis import RedisError
+from starlette.exceptions import HTTPException
+
+from rlmd.api.context import OwnRun, Service
+from rlmd.api.problems import documented
+from rlmd.errors import NotFound
+from rlmd.store.logs import artifact_key
+
+JSONL = "application/x-ndjson"
+
+router = APIRouter(tags=["runs"], responses=documented(401, 404, 422, 503))
+
+
+async def _last_seen(
+    record: OwnRun,
+    last_event_id: Annotated[int | None, Header(ge=0, description="Resume after this.")] = None,
+    after: Annotated[int, Query(ge=0, description="The same, where a header is awkward.")] = 0,
+) -> int:
+    seen = after if last_event_id is None else last_event_id
+    if record.finished and seen >= record.events:
+        raise HTTPException(204)  # This is how a server tells EventSource not to reconnect.
+    return seen
+
+
+@router.get(
+    "/runs/{run_id}/events",
+    response_class=EventSourceResponse,
+    responses={204: {"description": "The run has ended and nothing is left to send."}},
+)
+async def stream_events(
+    service: Service, record: OwnRun, seen: Annotated[int, Depends(_last_seen)]
+) -> AsyncIterator[ServerSentEvent]:
+    """Server-sent events: `id` is the number, `event` the type, and `data` an `Event`."""
+    with suppress(NotFound):  # The run was deleted.
+        async with aclosing(service.watcher.changes(record)) as changes:
+            async for latest in changes:
+                lines = []
+                with suppress(RedisError):  # The next change brings these lines too.
+                    if latest.events > seen:
+                        lines = await run_in_threadpool(service.store.logs.lines, latest, seen)
+                for line in lines:
+                    seen += 1
+                    kind = json.loads(line)["type"]
+                    yield ServerSentEvent(raw_data=line.decode(), event=kind, id=str(seen))
+
+
+@router.get(
+    "/runs/{run_id}/trajectory",
+    response_class=StreamingResponse,
+    responses={200: {"description": "One `Event` a line.", "content": {JSONL: {}}}},
+)
+def get_trajectory(service: Service, record: OwnRun) -> StreamingResponse:
+    """The run's events so far, as JSONL."""
+    return StreamingResponse(service.store.logs.jsonl(record), media_type=JSONL)
+
+
+@router.get(
+    "/runs/{run_id}/artifacts/{name:path}",
+    response_class=StreamingResponse,
+    responses={200: {"description": "The file's bytes.", "content": {"*/*": {}}}},
+)
+def get_artifact(name: str, service: Service, record: OwnRun) -> StreamingResponse:
+    """A file that the run made, exactly as the checks saw it."""
+    artifacts = {file.name: file for file in service.store.logs.run(record).artifacts}
+    if name not in artifacts:
+        raise NotFound(f"The run has no artifact {name[:200]!r}.")
+    headers = {
+        "Content-Type": mimetypes.guess_type(name)[0] or "application/octet-stream",
+        "Content-Length": str(artifacts[name].size),
+        # A model wrote these bytes, so a browser must never run them on our origin.
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(PurePosixPath(name).name)}",
+        "Content-Security-Policy": "sandbox; default-src 'none'",
+        "X-Content-Type-Options": "nosniff",
+    }
+    content = service.store.blobs.stream(artifact_key(record.id, artifacts[name].sha256))
+    return StreamingResponse(content, headers=headers)

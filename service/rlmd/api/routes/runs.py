@@ -1,0 +1,171 @@
+"""Starting, listing and ending runs."""
+
+import asyncio
+import re
+from contextlib import aclosing, suppress
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from rlmd.api.bodies import documented_body, json_body
+from rlmd.api.context import Context, OwnRun, Service, Tenant
+from rlmd.api.problems import documented, problem
+from rlmd.contract.results import Status
+from rlmd.contract.run import Page, Run, RunSummary
+from rlmd.contract.spec import RunSpec
+from rlmd.errors import Conflict, Invalid
+from rlmd.store.indexes import find_runs
+from rlmd.store.records import Record
+
+# Azure Functions must answer within 230 s, and Azure's gateways drop a request after 240 s.
+MAX_WAIT_S = 220
+EXAMPLE_SPEC = {
+    "task": "Which region had the highest revenue in the given year?",
+    "inputs": {"sales": {"$file": "file_0065f3a8c2d41b9e7a10c4d2f6b85e31"}, "year": 2025},
+    "outputs": {"region": "str", "revenue": {"type": "number", "minimum": 0}},
+    "validators": [
+        {
+            "type": "python",
+            "code": "def validate(payload, inputs, files):\n"
+            "    assert payload['revenue'] > 0, 'revenue must be positive'",
+        }
+    ],
+}
+RESULTS: dict[int | str, dict[str, Any]] = {
+    200: {"model": Run, "description": "The run succeeded."},
+    202: {
+        "model": Run,
+        "description": "The run is accepted. Poll `Location` until it is not 202.",
+        "headers": {
+            "Location": {"schema": {"type": "string"}, "description": "The result route."},
+            "Retry-After": {"schema": {"type": "integer"}},
+        },
+    },
+}
+
+Prefer = Annotated[
+    str | None,
+    Header(description=f"`wait=N` waits up to N seconds ({MAX_WAIT_S} at most) for the result."),
+]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(max_length=255, description="For 24 hours, a repeat gets the same run."),
+]
+
+router = APIRouter(tags=["runs"], responses=documented(401, 422, 503))
+
+
+@router.post(
+    "/runs",
+    status_code=202,
+    responses=RESULTS | documented(400, 413, 429),
+    openapi_extra=documented_body(RunSpec, EXAMPLE_SPEC),
+)
+async def start_run(
+    request: Request,
+    service: Service,
+    tenant: Tenant,
+    spec: Annotated[RunSpec, json_body(RunSpec)],
+    idempotency_key: IdempotencyKey = None,
+    prefer: Prefer = None,
+) -> Response:
+    """Queue a run. Once this has answered 202, the run ends whatever is killed."""
+    key = idempotency_key and idempotency_key.strip('"')
+    record = await run_in_threadpool(service.store.submit, tenant, spec, key)
+    return await _answer(request, service, record, prefer, polling=False)
+
+
+@router.get("/runs")
+def list_runs(
+    service: Service,
+    tenant: Tenant,
+    status: Status | None = None,
+    metadata: Annotated[
+        list[str] | None,
+        Query(max_length=32, description="`name=value`. A run must match every one."),
+    ] = None,
+    cursor: Annotated[str | None, Query(max_length=100)] = None,
+    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+) -> Page[RunSummary]:
+    """The tenant's runs, newest first."""
+    pairs = [text.partition("=") for text in metadata or ()]
+    wanted = {name: value for name, equals, value in pairs if equals}
+    if len(wanted) < len(pairs):
+        raise Invalid("write each as name=value, with each name once", field="metadata")
+    return find_runs(
+        service.store.redis, tenant, status=status, metadata=wanted, cursor=cursor, limit=limit
+    )
+
+
+@router.get("/runs/{run_id}", responses=documented(404))
+def get_run(service: Service, record: OwnRun) -> Run:
+    """The run as it stands."""
+    return service.store.logs.run(record)
+
+
+@router.get("/runs/{run_id}/result", responses=RESULTS | documented(404))
+async def get_result(
+    request: Request, service: Service, record: OwnRun, prefer: Prefer = None
+) -> Response:
+    """202 until the run ends. Then 200, or a 422 problem that holds the run."""
+    return await _answer(request, service, record, prefer, polling=True)
+
+
+@router.post("/runs/{run_id}/cancel", responses=documented(404, 409))
+def cancel_run(service: Service, record: OwnRun) -> Run:
+    """End a queued or running run. Its turns so far stay readable."""
+    return service.store.logs.run(service.store.cancel(record))
+
+
+@router.post(
+    "/runs/{run_id}/replay", status_code=202, responses=RESULTS | documented(404, 409, 429)
+)
+async def replay_run(
+    request: Request,
+    service: Service,
+    record: OwnRun,
+    idempotency_key: IdempotencyKey = None,
+    prefer: Prefer = None,
+) -> Response:
+    """Start a run that is served this one's replies. Its `divergences` say where it differs."""
+    if not record.finished:
+        raise Conflict("Only a run that has ended can be replayed.")
+
+    def submit() -> Record:
+        spec = service.store.logs.history(record).spec.model_copy(update={"webhook": None})
+        key = idempotency_key and idempotency_key.strip('"')
+        return service.store.submit(record.tenant, spec, key, replay_of=record.id)
+
+    return await _answer(request, service, await run_in_threadpool(submit), prefer, polling=False)
+
+
+@router.delete("/runs/{run_id}", status_code=204, responses=documented(404, 409))
+def delete_run(service: Service, record: OwnRun) -> None:
+    """Remove an ended run with its log and artifacts. Uploaded inputs stay."""
+    service.store.delete(record)
+
+
+async def _answer(
+    request: Request, service: Context, record: Record, prefer: str | None, *, polling: bool
+) -> Response:
+    wait = re.search(r'\bwait\s*=\s*"?(\d{1,9})', prefer or "", re.IGNORECASE | re.ASCII)
+    if wait:
+        record = await _wait(service, record, min(int(wait[1]), MAX_WAIT_S))
+    logs = service.store.logs
+    run = await run_in_threadpool(logs.run, record) if record.finished else logs.run(record)
+    location = {"Location": str(request.url_for("get_result", run_id=run.id))}
+    if not (record.finished and (wait or polling)):
+        headers = location | {"Retry-After": "2"}
+        return Response(run.model_dump_json(), 202, headers, "application/json")
+    if run.error:
+        return problem(422, run.error.code, run.error.message, run=run)
+    return Response(run.model_dump_json(), 200, media_type="application/json")
+
+
+async def _wait(service: Context, record: Record, seconds: int) -> Record:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds), aclosing(service.watcher.changes(record)) as changes:
+            async for latest in changes:
+                record = latest
+    return record

@@ -1,0 +1,86 @@
+"""Turning a task file or a trajectory into a run in this process."""
+
+import json
+from pathlib import Path
+
+from rlmd.cli.turns import TurnPrinter
+from rlmd.contract.documents import parse_json, validate
+from rlmd.contract.events import EVENT, RunFinished, RunPrepared, RunQueued
+from rlmd.contract.handles import Handle, find_handles, map_handles
+from rlmd.contract.history import History
+from rlmd.contract.ids import new_id
+from rlmd.contract.run import Run
+from rlmd.contract.spec import RunSpec
+from rlmd.errors import Invalid, RequestError
+from rlmd.logs import configure_logs
+from rlmd.settings import Settings
+from rlmd.store.admission import check_choices
+from rlmd_worker.local import ARTIFACTS, LocalOrigin, LocalRun, run_locally
+
+
+def plan_run(task: Path, settings: Settings, out: Path) -> LocalRun:
+    spec = validate(RunSpec, parse_json(_read(task)))
+    settings.require_model()
+    check_choices(spec, settings)
+    if spec.webhook:
+        raise Invalid("is only sent by the service", field="webhook")
+
+    def located(where: str, handle: Handle) -> dict[str, object]:
+        path = _existing((task.parent / Path(handle.reference).expanduser()).absolute(), where)
+        return {"$file": str(path), "writable": handle.writable}
+
+    spec.inputs = map_handles(spec.inputs, located)
+    paths = {h.reference: Path(h.reference) for h in find_handles(spec.inputs).values()}
+    queued = RunQueued(run_id=new_id("run"), spec=spec)
+    return LocalRun(queued, LocalOrigin(paths), out / queued.run_id)
+
+
+def plan_replay(trajectory: Path, inputs: Path | None, out: Path) -> LocalRun:
+    recorded = read_trajectory(trajectory)
+    if not (prepared := recorded.last(RunPrepared)):
+        raise RequestError(f"{trajectory} has no turns to replay.")
+    paths = {}
+    for source in prepared.sources:
+        path = inputs / source.name if inputs else Path(source.reference)
+        if not path.is_file():
+            raise RequestError(f"Put {source.name} in a folder, and name that with --inputs.")
+        paths[source.reference] = path
+    queued = RunQueued(run_id=new_id("run"), spec=recorded.spec, replay_of=recorded.summary.id)
+    return LocalRun(queued, LocalOrigin(paths), out / queued.run_id, recorded)
+
+
+def read_trajectory(path: Path) -> History:
+    lines = [line for line in _read(path).splitlines() if line.strip()]
+    try:
+        return History(map(EVENT.validate_json, lines))
+    except (ValueError, IndexError):
+        raise RequestError(f"{path} is not a trajectory that this rlmd can read.") from None
+
+
+def execute(settings: Settings, planned: LocalRun, as_json: bool) -> Run:
+    """Turns go to standard error and the result to standard output."""
+    configure_logs(settings, "warning")
+    printer = TurnPrinter(quiet=as_json)
+    history = run_locally(settings, planned, printer.show)
+    run = Run.detailed(history.summary, history.last(RunFinished))
+    for artifact in run.artifacts:
+        artifact.url = (planned.folder / ARTIFACTS / artifact.name).absolute().as_uri()
+    printer.note(f"The trajectory and any artifacts are in {planned.folder}")
+    if as_json:
+        print(run.model_dump_json(indent=2))
+    elif run.payload is not None:
+        print(json.dumps(run.payload, indent=2, ensure_ascii=False))
+    return run
+
+
+def _existing(path: Path, where: str) -> Path:
+    if not path.is_file():
+        raise Invalid(f"{path} is not a file", field=f"inputs.{where}")
+    return path
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise RequestError(f"{path} cannot be read: {error.strerror}.") from None

@@ -1,0 +1,43 @@
+"""The `rlmd` command."""
+
+import sys
+
+import typer
+
+from rlmd import __version__
+from rlmd.cli import running, serving
+from rlmd.cli.options import EXIT_UNUSABLE
+from rlmd.errors import RlmdError
+
+app = typer.Typer(
+    help="Checked, durable, contained data tasks for language models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (serving.serve, serving.api, serving.worker, running.run, running.replay):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"rlmd {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="rlmd")
+    except RlmdError as error:
+        print(f"rlmd: {error}", file=sys.stderr)
+        sys.exit(EXIT_UNUSABLE)

@@ -1,0 +1,22 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from rlmd.settings import Settings
+
+EXIT_FAILED = 1
+EXIT_UNUSABLE = 2
+
+Config = Annotated[Path | None, Option(help="A settings file, such as rlmd.toml.")]
+DataDir = Annotated[Path | None, Option(help="Where state is kept.  [default: rlmd-data]")]
+AsJson = Annotated[bool, Option("--json", help="Print the whole run as JSON, and no turns.")]
+
+
+def settings_from(**options: Any) -> "Settings":
+    from rlmd.settings import load_settings
+
+    return load_settings(**options)

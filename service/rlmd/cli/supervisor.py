@@ -1,0 +1,124 @@
+"""`rlmd serve`: keeps Redis, the API and a worker running, and stops them in order."""
+
+import ctypes
+import fcntl
+import logging
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from rlmd.cli.options import EXIT_UNUSABLE
+from rlmd.errors import SetupError
+from rlmd.keys import KEY_FILE, ensure_default_key
+from rlmd.settings import DEFAULT, Settings
+from rlmd.store.connection import SOCKET_NAME
+
+logger = logging.getLogger(__name__)
+
+GRACE_S = 8
+RESTART_PAUSE_S = 1
+PR_SET_PDEATHSIG = 1
+REDIS_OPTIONS = {
+    "port": "0",
+    "unixsocket": SOCKET_NAME,
+    "unixsocketperm": "600",
+    "appendonly": "yes",
+    "appendfsync": "always",
+    "save": "",
+    "loglevel": "warning",
+    "logfile": "redis.log",
+}
+
+
+@dataclass
+class _Part:
+    name: str
+    command: list[str]
+    descriptors: list[int] = field(default_factory=list)
+
+    def start(self) -> None:
+        self.started = time.monotonic()
+        self.process = subprocess.Popen(
+            self.command,
+            stdin=subprocess.DEVNULL,
+            pass_fds=self.descriptors,
+            # Its own session, so that Ctrl-C reaches only the supervisor, which stops Redis last.
+            start_new_session=True,
+            preexec_fn=lambda: ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
+        )
+
+
+def supervise(settings: Settings, listener: socket.socket, options: list[str]) -> None:
+    rlmd, descriptor = [sys.executable, "-P", "-m", "rlmd"], listener.fileno()
+    backing = [] if settings.redis_url else [_private_redis(settings)]
+    own = [
+        _Part("API", [*rlmd, "api", *options, "--fd", str(descriptor)], [descriptor]),
+        _Part("worker", [*rlmd, "worker", *options]),
+    ]
+    with (settings.data_dir / "serve.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SetupError("Choose another --data-dir: an `rlmd serve` uses this one.") from None
+        _announce(settings, listener)
+        signals: list[int] = []
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:  # As `nohup` leaves SIGHUP.
+                signal.signal(number, lambda received, _: signals.append(received))
+        for part in backing + own:
+            part.start()
+        try:
+            while not signals:
+                _restart_the_dead(backing + own)
+                time.sleep(0.1)
+        finally:
+            listener.close()
+            _stop(own)
+            _stop(backing)
+
+
+def _private_redis(settings: Settings) -> _Part:
+    program = shutil.which("redis-server") or shutil.which("valkey-server")
+    if not program:
+        raise SetupError(
+            "Install redis-server (on Debian or Ubuntu: sudo apt-get install redis-server), "
+            "or set RLMD_REDIS_URL."
+        )
+    settings.redis_folder.mkdir(mode=0o700, exist_ok=True)
+    options = {"dir": str(settings.redis_folder)} | REDIS_OPTIONS
+    return _Part("Redis", [program, *(p for k, v in options.items() for p in (f"--{k}", v))])
+
+
+def _announce(settings: Settings, listener: socket.socket) -> None:
+    ensure_default_key(settings)
+    host, port = listener.getsockname()[:2]
+    key = (
+        "" if settings.tenants[DEFAULT].key else f", with the key in {settings.data_dir / KEY_FILE}"
+    )
+    print(f"rlmd serves http://{f'[{host}]' if ':' in host else host}:{port}{key}", flush=True)
+
+
+def _restart_the_dead(parts: list[_Part]) -> None:
+    for part in parts:
+        status = part.process.poll()
+        if status == EXIT_UNUSABLE:  # It has said why, and would only say so again.
+            raise SystemExit(EXIT_UNUSABLE)
+        if status is not None and time.monotonic() - part.started > RESTART_PAUSE_S:
+            logger.warning("The %s process ended with status %s; restarting it.", part.name, status)
+            part.start()
+
+
+def _stop(parts: list[_Part]) -> None:
+    deadline = time.monotonic() + GRACE_S
+    for part in parts:
+        part.process.terminate()
+    for part in parts:
+        with suppress(subprocess.TimeoutExpired):
+            part.process.wait(max(deadline - time.monotonic(), 0))
+        part.process.kill()
+        part.process.wait()

@@ -1,0 +1,69 @@
+"""Showing a run's events in a terminal as they happen."""
+
+import re
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.syntax import Syntax
+from rich.text import Text
+
+from rlmd.contract.events import (
+    CellFinished,
+    Event,
+    ModelReplied,
+    ReplayDiverged,
+    RunFinished,
+    SandboxRebuilt,
+    SubmissionChecked,
+)
+
+VERDICT_STYLES = {"passed": "green", "failed": "red", "error": "red", "skipped": "dim"}
+
+
+class TurnPrinter:
+    def __init__(self, *, quiet: bool = False) -> None:
+        self._console = Console(stderr=True, quiet=quiet, highlight=False)
+
+    def show(self, event: Event) -> None:
+        match event:
+            case ModelReplied():
+                self._console.rule(f"Turn {event.turn}", align="left", style="dim")
+                if event.code is None:
+                    self.note(event.content or "(an empty reply)", "yellow")
+                else:
+                    code = Syntax(_inert(event.code), "python", theme="ansi_dark", word_wrap=True)
+                    self._console.print(Padding(code, (0, 2)))
+            case CellFinished():
+                self.note(event.output, "cyan")
+                self.note(event.error or "", "red")
+            case SubmissionChecked():
+                for check in event.checks:
+                    line = f"{check.name} {check.verdict}: {check.message or ''}"
+                    self.note(line.removesuffix(": "), VERDICT_STYLES[check.verdict])
+            case SandboxRebuilt():
+                self.note(" ".join(["The sandbox was rebuilt.", *event.differences]), "yellow")
+            case ReplayDiverged():
+                self.note(f"Diverges in {event.part}.", "bold yellow")
+                self.note(f"recorded: {event.recorded}\nreplayed: {event.replayed}", "yellow")
+            case RunFinished():
+                self._console.rule(style="dim")
+                self.note(_conclusion(event), "bold red" if event.error else "bold green")
+
+    def note(self, text: str, style: str = "dim") -> None:
+        if text.strip():
+            self._console.print(Text(_inert(text.rstrip()), style), soft_wrap=True)
+
+
+def _conclusion(event: RunFinished) -> str:
+    usage = event.usage
+    cost = "unknown" if usage.total_cost_usd is None else f"${usage.total_cost_usd:.4f}"
+    tokens = usage.prompt_tokens + usage.completion_tokens
+    account = f"turns: {event.turns}, tokens: {tokens:,}, cost: {cost}"
+    return (
+        f"{event.status} ({event.outcome}); {account}\n{event.error.message if event.error else ''}"
+    )
+
+
+def _inert(text: str) -> str:
+    """Without the control characters that a terminal would obey."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)

@@ -1,0 +1,117 @@
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from harness.model import ScriptedModel, cell
+from harness.service import Caller, Served, environment
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+CONFIG = """
+max_body_bytes = 8_000_000
+max_upload_bytes = 200_000_000
+lease_s = 3
+
+[models.priced]
+model = "openai/priced"
+api_base = "{model}"
+input_cost_per_token = 0.00001
+output_cost_per_token = 0.00003
+max_output_tokens = 1000
+retries = 1
+
+[models.impatient]
+model = "openai/impatient"
+api_base = "{model}"
+timeout_s = 0.5
+max_output_tokens = 1000
+
+[tenants.default]
+webhook_hosts = ["127.0.0.1:*", "hooks.example.test"]
+webhook_secret = "whsec_c2l4dGVlbi1ieXRlcy1hbmQtdGhlbi1zb21lLW1vcmU="
+
+[tenants.other]
+key = "the-other-tenants-key"
+
+[tenants.small]
+key = "the-small-tenants-key"
+max_running = 1
+max_queued = 2
+"""
+
+
+@pytest.fixture(scope="session")
+def model():
+    with ScriptedModel() as scripted:
+        yield scripted
+
+
+@pytest.fixture(scope="session")
+def root(tmp_path_factory):
+    """The default tenant's root. It holds the service's own data too, as `--root .` would."""
+    return tmp_path_factory.mktemp("root")
+
+
+@pytest.fixture(scope="session")
+def service(root, model):
+    config = root / "rlmd.toml"
+    config.write_text(CONFIG.format(model=model.url))
+    with Served(root, environment(model.url), "--config", config, "--root", root) as served:
+        yield served
+
+
+@pytest.fixture(scope="session")
+def api(service):
+    return service.caller
+
+
+@pytest.fixture(scope="session")
+def other(service):
+    return Caller(service.url, "the-other-tenants-key")
+
+
+class Task:
+    """A task of its own, for which the scripted model gives `replies` in order."""
+
+    def __init__(self, model, replies, spec):
+        self._model = model
+        self._marker = f"Task {uuid.uuid4().hex}."
+        self.spec = spec | {"task": f"{spec.get('task', '')} {self._marker}".strip()}
+        model.script(self._marker, *(cell(r) if isinstance(r, str) else r for r in replies))
+
+    @property
+    def requests(self):
+        return self._model.requests(self._marker)
+
+    @property
+    def feedback(self):
+        """What the model was told after each turn."""
+        return [request.last for request in self.requests if request.turn > 1]
+
+
+@pytest.fixture
+def task(model):
+    """Text replies are cells; pass a `Reply` for anything else."""
+    return lambda *replies, **spec: Task(model, replies, spec)
+
+
+@pytest.fixture
+def solve(api, task):
+    """Runs a scripted task through the service, and returns the run and the task."""
+
+    def run(*replies, **spec):
+        scripted = task(*replies, **spec)
+        return api.run(scripted.spec), scripted
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def samples():
+    if "RLMD_SAMPLES" not in os.environ:
+        pytest.skip("RLMD_SAMPLES does not name the folder of public sample files")
+    return Path(os.environ["RLMD_SAMPLES"])
