@@ -25,7 +25,7 @@ REPLIES = (
 VALIDATOR = """
 import duckdb
 def validate(payload, inputs, files):
-    [(total,)] = duckdb.execute("SELECT sum(cents) FROM read_csv(?)", [inputs["sales"].path]).fetchall()
+    [(total,)] = duckdb.read_csv(inputs["sales"]).sum("cents").fetchall()
     assert sum(payload["totals"].values()) == total, "the totals do not add up"
 """
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from harness.azurite import Azurite
 from harness.model import ScriptedModel, cell
 from harness.service import Caller, Served, environment
 
@@ -36,6 +37,9 @@ webhook_secret = "whsec_c2l4dGVlbi1ieXRlcy1hbmQtdGhlbi1zb21lLW1vcmU="
 
 [tenants.other]
 key = "the-other-tenants-key"
+
+[tenants.fuzzed]
+key = "the-fuzzed-tenants-key"
 
 [tenants.small]
 key = "the-small-tenants-key"
@@ -115,3 +119,9 @@ def samples():
     if "RLMD_SAMPLES" not in os.environ:
         pytest.skip("RLMD_SAMPLES does not name the folder of public sample files")
     return Path(os.environ["RLMD_SAMPLES"])
+
+
+@pytest.fixture(scope="session")
+def azurite(tmp_path_factory):
+    with Azurite(tmp_path_factory.mktemp("azurite")) as emulator:
+        yield emulator

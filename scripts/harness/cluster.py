@@ -1,0 +1,75 @@
+"""rlmd's parts as separate processes that share only Redis and a blob store."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+import psutil
+import redis
+
+from harness.service import RLMD, Caller, Process, free_port, wait_for
+
+
+class Cluster(ExitStack):
+    def __init__(self, folder: Path, variables: Mapping[str, str], apis: int, workers: int) -> None:
+        super().__init__()
+        self.folder, port = folder, free_port()
+        durable = ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
+        self.redis = Process(
+            ["redis-server", "--bind", "127.0.0.1", "--port", port, *durable], folder / "redis/log"
+        )
+        self.client = redis.Redis.from_url(url := f"redis://127.0.0.1:{port}")
+        shared = {"RLMD_REDIS_URL": url, "RLMD_STORE_URL": str(folder / "store"), **variables}
+        ports = [free_port() for _ in range(apis)]
+        self.callers = [Caller(f"http://127.0.0.1:{port}") for port in ports]
+        self.apis = [
+            Process([*RLMD, "api", "--port", port], folder / f"api-{number}/log", shared)
+            for number, port in enumerate(ports)
+        ]
+        self.workers = [
+            Process([*RLMD, "worker"], folder / f"worker-{number}/log", shared)
+            for number in range(workers)
+        ]
+
+    def __enter__(self) -> Self:
+        try:
+            for process in (self.redis, *self.apis, *self.workers):
+                self.enter_context(process)
+            self.wait_until_ready()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def wait_until_ready(self) -> None:
+        wait_for(lambda: all(caller.is_ready() for caller in self.callers), 150)
+        for worker in self.workers:
+            wait_for(lambda worker=worker: self.is_taking_runs(worker), 150)
+
+    def is_taking_runs(self, worker: Process) -> bool:
+        with suppress(redis.RedisError):
+            return bool(self.client.keys(f"rlmd:worker:*-{worker.process.pid}-*"))
+        return False
+
+    def holder_of(self, run_id: str) -> Process:
+        name = self.callers[0].trajectory(run_id, "run.started")[-1]["worker"]
+        return next(worker for worker in self.workers if f"-{worker.process.pid}-" in name)
+
+
+def living(processes: list[psutil.Process]) -> list[psutil.Process]:
+    found = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
+    return found
+
+
+def sandboxes_of(worker: psutil.Process) -> list[psutil.Process]:
+    """The fork server's children, in use or waiting."""
+    found = []
+    with suppress(psutil.NoSuchProcess):
+        for server in worker.children():
+            found += server.children()
+    return found

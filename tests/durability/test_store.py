@@ -1,0 +1,113 @@
+"""The store's guarantees, on a Redis of its own with no worker."""
+
+import asyncio
+import json
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.service import Process, wait_for
+from rlmd.contract.events import EVENT, RunStarted
+from rlmd.contract.history import History
+from rlmd.contract.spec import RunSpec
+from rlmd.errors import NotFound, RunReleased
+from rlmd.settings import Settings
+from rlmd.store.store import Store
+from rlmd_worker.retention import expire
+
+SPEC = RunSpec(task="x")
+STORED = Path(__file__).parents[1] / "stored"
+
+
+@pytest.fixture
+def store(tmp_path):
+    command = ["redis-server", "--port", 0, "--unixsocket", "redis.sock"]
+    with Process(command, tmp_path / "redis/log"):
+        wait_for((tmp_path / "redis/redis.sock").exists)
+        tenants = {"a": {}, "b": {}}
+        yield Store(
+            Settings(data_dir=tmp_path, models={"default": {"model": "m"}}, tenants=tenants)
+        )
+
+
+def test_a_repeated_append_counts_once_and_a_stale_one_not_at_all(store):
+    queued, started = store.submit("a", SPEC), RunStarted(worker="first")
+    assert store.runs.append(queued, [started]) == store.runs.append(queued, [started])
+    with pytest.raises(RunReleased):
+        store.runs.append(queued, [RunStarted(worker="second")])
+    assert store.runs.get(queued.id).events == 2
+
+
+def test_a_live_lease_cannot_be_swept(store):
+    running = store.runs.append(store.submit("a", SPEC), [RunStarted(worker="w")])
+    with pytest.raises(RunReleased):
+        store.requeue(running, "worker_lost")
+    assert store.leases.renew({running.id: 2}) == []
+    store.cancel(running)
+    assert store.leases.renew({running.id: 2}) == [running.id]
+
+
+def test_a_backlog_does_not_starve_another_tenant(store):
+    backlog = [store.submit("a", SPEC).id for _ in range(20)]
+    late = store.submit("b", SPEC).id
+    assert [store.queue.take() for _ in range(3)] == [backlog[0], late, backlog[1]]
+
+
+def test_a_lost_job_is_offered_again_and_only_once(store):
+    run_id = store.submit("a", SPEC).id
+    assert store.queue.take() == run_id
+    store.queue.offer_waiting("a")
+    store.queue.offer_waiting("a")
+    assert [store.queue.take(), store.queue.take()] == [run_id, None]
+
+
+def test_retention_removes_only_what_is_old_and_ended(store):
+    async def content():
+        yield b"x"
+
+    def upload():
+        return asyncio.run(store.files.add("a", "x.txt", content())).id
+
+    old, waiting, old_file = (
+        store.cancel(store.submit("a", SPEC)),
+        store.submit("a", SPEC),
+        upload(),
+    )
+    time.sleep(1)
+    between = time.time()
+    time.sleep(1)
+    new, new_file = store.cancel(store.submit("a", SPEC)), upload()
+    expire(store, days=(time.time() - between) / 86_400)
+    for gone in (lambda: store.runs.get(old.id), lambda: store.files.get("a", old_file)):
+        with pytest.raises(NotFound):
+            gone()
+    assert store.runs.get(waiting.id) == waiting
+    assert store.runs.get(new.id) == new
+    assert store.files.get("a", new_file).size == 1
+
+
+def test_format_1_opens_whole(store):
+    sample = STORED / "1"
+    shutil.copytree(sample / "store", store.settings.store_folder, dirs_exist_ok=True)
+    expected = json.loads((sample / "run.json").read_text())
+    fields = json.loads((sample / "record.json").read_text())
+    store.redis.hset(f"rlmd:run:{expected['id']}", mapping=fields)
+    record = store.runs.get(expected["id"], "default")
+    run = store.logs.run(record).model_dump(mode="json")
+    assert is_within(expected, run)
+    lines = store.logs.lines(record)
+    events = History(map(EVENT.validate_json, lines)).events
+    assert is_within(list(map(json.loads, lines)), [e.model_dump(mode="json") for e in events])
+    [source] = [source for source in run["sources"] if source["type"] == "file"]
+    assert store.files.get("default", source["reference"]).sha256 == source["sha256"]
+
+
+def is_within(stored, opened):
+    """Later releases may add fields, but must keep every stored value."""
+    if isinstance(stored, dict):
+        return all(key in opened and is_within(value, opened[key]) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(stored) == len(opened) and all(map(is_within, stored, opened))
+    return stored == opened
