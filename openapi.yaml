@@ -1585,6 +1585,13 @@ components:
           type: array
           title: Artifacts
           default: []
+        workbooks:
+          items:
+            $ref: '#/components/schemas/WorkbookReport'
+          type: array
+          title: Workbooks
+          description: What changed in each one.
+          default: []
         sources:
           items:
             $ref: '#/components/schemas/FileSource'
@@ -1671,6 +1678,12 @@ components:
           items:
             $ref: '#/components/schemas/FileFacts'
           title: Artifacts
+          type: array
+        workbooks:
+          default: []
+          items:
+            $ref: '#/components/schemas/WorkbookReport'
+          title: Workbooks
           type: array
         sources:
           items:
@@ -2068,6 +2081,12 @@ components:
             $ref: '#/components/schemas/FileFacts'
           title: Files
           type: array
+        workbooks:
+          default: []
+          items:
+            $ref: '#/components/schemas/WorkbookReport'
+          title: Workbooks
+          type: array
         checks:
           items:
             $ref: '#/components/schemas/CheckResult'
@@ -2164,6 +2183,15 @@ components:
       - url
       title: Webhook
       type: object
+    WorkbookReport:
+      properties:
+        name:
+          type: string
+          title: Name
+      type: object
+      required:
+      - name
+      title: WorkbookReport
   securitySchemes:
     HTTPBearer:
       type: http

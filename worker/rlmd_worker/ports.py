@@ -11,6 +11,7 @@ from rlmd.contract.history import History
 from rlmd.contract.results import CheckResult, FileFacts
 from rlmd.contract.results import Ending as Ending
 from rlmd.contract.usage import CallUsage, Price
+from rlmd.contract.workbooks import WorkbookReport
 from rlmd.errors import RlmdError, RunFailure
 
 
@@ -82,6 +83,7 @@ class Submission:
     files: list[FileFacts]
     fault: str | None = None
     """Why the files could not be frozen."""
+    workbooks: tuple[WorkbookReport, ...] = ()
 
 
 class Workspace(Protocol):

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from rlmd.redaction import Redactor
 from rlmd.settings import Settings
-from rlmd_worker.sandbox.scratch import Scratch
 from rlmd_worker.sandbox.pool import SandboxPool
+from rlmd_worker.sandbox.scratch import Scratch
 
 if TYPE_CHECKING:
     from rlmd_worker.models.catalog import ModelCatalog

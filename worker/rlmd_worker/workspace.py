@@ -11,9 +11,9 @@ from rlmd.contract.spec import RunSpec
 from rlmd.errors import Invalid, SandboxUnavailable
 from rlmd_worker.freezing import freeze_files
 from rlmd_worker.ports import CellResult, Stop, Submission
-from rlmd_worker.sandbox.scratch import remove_tree
 from rlmd_worker.sandbox.pool import Grant, SandboxPool
 from rlmd_worker.sandbox.process import CallResult, Sandbox
+from rlmd_worker.sandbox.scratch import remove_tree
 from rlmd_worker.sources.files import InputFiles
 
 # A sandbox may be killed from outside through no fault of its own.
@@ -50,15 +50,22 @@ class Sandboxes:
         *,
         readable: Sequence[Path] = (),
         with_inputs: bool = False,
+        collect: Callable[[Path], None] | None = None,
+        timeout_s: float | None = None,
     ) -> CallResult:
-        """Call a function of `sandbox.inside` in a sandbox that nothing else has touched."""
+        """Call a function of `sandbox.inside` in a sandbox that nothing else has touched.
+
+        After a good ending, `collect` may take files from the folder of the closed sandbox.
+        """
+        timeout_s = timeout_s or self.spec.limits.turn_timeout_s
         for _ in range(TRIES):
             folder = self.new_folder()
             if with_inputs:
                 arguments = arguments | {"inputs": self.inputs.place_in(folder, allow_writes=False)}
             with self.open(folder, readable) as sandbox:
-                timeout_s = self.spec.limits.turn_timeout_s
                 result = sandbox.call(function, arguments, timeout_s, self.stop)
+            if collect and result.ending == "ok":
+                collect(folder)
             remove_tree(folder)
             if result.ending != "killed":
                 break

@@ -16,6 +16,7 @@ from rlmd.contract.results import (
 )
 from rlmd.contract.spec import RunSpec
 from rlmd.contract.usage import CallUsage, Usage
+from rlmd.contract.workbooks import WorkbookReport
 
 
 class BaseEvent(BaseModel):
@@ -107,6 +108,7 @@ class SubmissionChecked(BaseEvent):
     accepted: bool
     payload: dict[str, Any]
     files: list[FileFacts]
+    workbooks: list[WorkbookReport] = []
     checks: list[CheckResult]
     seconds: float
 
@@ -141,6 +143,7 @@ class RunFinished(BaseEvent):
     payload: dict[str, Any] | None
     checks: list[CheckResult]
     artifacts: list[FileFacts]
+    workbooks: list[WorkbookReport] = []
     sources: list[Source]
     divergences: list[Divergence] = []
     turns: int

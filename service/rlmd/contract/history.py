@@ -114,4 +114,5 @@ class History:
             finished.status = "succeeded"
             finished.outcome = "success_with_recovery" if recovered else "success"
             finished.payload, finished.artifacts = accepted.payload, accepted.files
+            finished.workbooks = accepted.workbooks
         return finished

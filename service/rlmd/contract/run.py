@@ -24,6 +24,7 @@ from rlmd.contract.results import (
     Status,
 )
 from rlmd.contract.usage import Usage
+from rlmd.contract.workbooks import WorkbookReport
 
 TITLE_CHARACTERS = 120
 SUMMARY_ERROR_CHARACTERS = 300
@@ -92,6 +93,7 @@ class Run(RunSummary):
     payload: dict[str, Any] | None = Field(None, description="Null unless the run succeeded.")
     checks: list[CheckResult] = Field([], description="Those of the last submission.")
     artifacts: list[Artifact] = []
+    workbooks: list[WorkbookReport] = Field([], description="What changed in each one.")
     sources: list[Source] = []
     divergences: list[Divergence] = Field([], description="Where a replay differed.")
 
@@ -101,7 +103,7 @@ class Run(RunSummary):
         if finished:
             run.error, run.payload = finished.error, finished.payload
             run.checks, run.sources = finished.checks, finished.sources
-            run.divergences = finished.divergences
+            run.divergences, run.workbooks = finished.divergences, finished.workbooks
             run.artifacts = [
                 Artifact(**dict(file), url=f"/runs/{run.id}/artifacts/{quote(file.name)}")
                 for file in finished.artifacts

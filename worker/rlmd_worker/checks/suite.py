@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from rlmd.contract.results import CheckResult
-from rlmd_worker.checks import contract
+from rlmd_worker.checks import contract, workbooks
 from rlmd_worker.checks.validators import check_with_python
 from rlmd_worker.ports import Submission
 from rlmd_worker.workspace import Sandboxes
@@ -18,7 +18,7 @@ class CheckSuite:
         self._checks: dict[str, Check] = {}
         for number, validator in enumerate(sandboxes.spec.validators, 1):
             name = validator.name or f"validator_{number}"
-            if name in self.names:
+            if name in (*self.names, workbooks.NAME):
                 name = f"{name}_{number}"
             self._checks[name] = partial(check_with_python, name, validator)
 
@@ -27,10 +27,14 @@ class CheckSuite:
         return [contract.NAME, *self._checks]
 
     def run(self, submission: Submission) -> tuple[Submission, list[CheckResult]]:
-        """Later checks may rely on the contract, so they wait until it passes."""
+        """Later checks rely on the contract and on whole workbooks, so they wait for both."""
         submission, first = contract.check_contract(submission, self._sandboxes)
-        if first.verdict != "passed":
-            rest = [CheckResult(name=name, verdict="skipped") for name in self._checks]
+        results = [first]
+        if first.verdict == "passed":
+            submission, merged = workbooks.check_workbooks(submission, self._sandboxes)
+            results += [merged] if merged else []
+        if any(result.verdict != "passed" for result in results):
+            results += [CheckResult(name=name, verdict="skipped") for name in self._checks]
         else:
-            rest = [check(submission, self._sandboxes) for check in self._checks.values()]
-        return submission, [first, *rest]
+            results += [check(submission, self._sandboxes) for check in self._checks.values()]
+        return submission, results

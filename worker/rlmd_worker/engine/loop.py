@@ -57,6 +57,7 @@ class Loop:
             accepted=accepted,
             payload=submission.payload,
             files=submission.files,
+            workbooks=list(submission.workbooks),
             checks=checks,
             seconds=time.monotonic() - started,
         )
