@@ -1,0 +1,90 @@
+"""Writes values into a package, and leaves every other byte of its parts alone."""
+
+import copy
+import io
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Mapping
+from xml.sax.saxutils import escape
+
+from .book import Book
+from .cells import Cell, Error, Value
+
+_ATTRIBUTES = rb"""(?:\s+[\w:]+\s*=\s*(?:"[^"]*"|'[^']*'))*\s*"""
+_CELL = re.compile(rb"<((?:\w+:)?)c(%s)(?:/>|>(.*?)</\1c\s*>)" % _ATTRIBUTES, re.DOTALL)
+_FORMULA = re.compile(rb"(<(?:\w+:)?f%s)(?:/>|>(.*?)(</(?:\w+:)?f\s*>))" % _ATTRIBUTES, re.DOTALL)
+_VALUE = re.compile(rb"<((?:\w+:)?(?:v|is))%s(?:/>|>.*?</\1\s*>)" % _ATTRIBUTES, re.DOTALL)
+_TYPE = re.compile(rb"""\s+(?:t|vm)\s*=\s*["'][^"']*["']""")  # vm is a rich value's details.
+_UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_CALC = re.compile(rb"<(?:\w+:)?calcPr\b")
+_FULL_CALC = re.compile(rb"""\s+fullCalcOnLoad\s*=\s*["'](\w*)["']""")
+_BEFORE_CALC = re.compile(
+    rb"<(?=/|[^>]*/>)/?((?:\w+:)?)(?:sheets|functionGroups|externalReferences|definedNames)\b[^>]*>"
+)
+
+
+def patched(book: Book, values: Mapping[Cell, Value | None], texts: Mapping[Cell, str]) -> bytes:
+    """None takes a cell's value away, and asks Excel to calculate on opening."""
+    by_sheet = defaultdict(list)
+    for cell in values:
+        by_sheet[cell[0]].append(cell)
+    parts = {}
+    for sheet, cells in by_sheet.items():
+        xml, pieces, end = book.archive.read(book.sheet_parts[sheet]), [], 0
+        for cell in sorted(cells, key=book.offsets.__getitem__):
+            match = _CELL.match(xml, book.offsets[cell])
+            assert match
+            same = values[cell] == (old := book.values.get(cell)) and type(values[cell]) is type(
+                old
+            )
+            if cell in texts or not same:
+                pieces += [xml[end : match.start()], _cell(match, values[cell], texts.get(cell))]
+                end = match.end()
+        parts[book.sheet_parts[sheet]] = b"".join([*pieces, xml[end:]])
+    if None in values.values():
+        parts[book.part] = _calculating_on_load(book.archive.read(book.part))
+    output = io.BytesIO()
+    with zipfile.ZipFile(output, "w") as archive:
+        for member in book.archive.infolist():
+            content = parts.get(member.filename) or book.archive.read(member)
+            archive.writestr(copy.copy(member), content)
+    return output.getvalue()
+
+
+def _cell(match: re.Match[bytes], value: Value | None, text: str | None) -> bytes:
+    prefix, attributes, body = match[1], _TYPE.sub(b"", match[2]), _VALUE.sub(b"", match[3] or b"")
+    formula = _FORMULA.search(body)
+    if formula:
+        written = formula[0] if text is None else formula[1] + b">" + _xml(text) + formula[3]
+        if value is not None:
+            kind, content = _stored(value)
+            attributes += kind
+            written += b"<%sv>%s</%sv>" % (prefix, content, prefix)
+        body = body[: formula.start()] + written + body[formula.end() :]
+    return b"<%sc%s>%s</%sc>" % (prefix, attributes, body, prefix)
+
+
+def _stored(value: Value) -> tuple[bytes, bytes]:
+    if isinstance(value, Error):
+        return b' t="e"', value.code.encode()
+    if isinstance(value, bool):
+        return b' t="b"', b"%d" % value
+    if isinstance(value, str):
+        return b' t="str"', _xml(value)
+    return b"", repr(value + 0.0).removesuffix(".0").encode()  # Excel has no negative zero.
+
+
+def _xml(text: str) -> bytes:
+    text = _UNWRITABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
+    return escape(text).encode("ascii", "xmlcharrefreplace")
+
+
+def _calculating_on_load(xml: bytes) -> bytes:
+    if (flag := _FULL_CALC.search(xml)) and flag[1] in (b"1", b"true"):
+        return xml
+    xml = _FULL_CALC.sub(b"", xml)
+    if calc := _CALC.search(xml):
+        return xml[: calc.end()] + b' fullCalcOnLoad="1"' + xml[calc.end() :]
+    *_, last = _BEFORE_CALC.finditer(xml)
+    return xml[: last.end()] + b'<%scalcPr fullCalcOnLoad="1"/>' % last[1] + xml[last.end() :]

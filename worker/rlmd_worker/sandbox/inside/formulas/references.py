@@ -1,0 +1,97 @@
+"""References as they are written, and the cells that they mean from a given cell."""
+
+import re
+from typing import NamedTuple
+
+from openpyxl.utils.cell import column_index_from_string
+
+from .book import Book
+from .cells import COLUMNS, ROWS, Area, Cell
+
+_CORNER = re.compile(r"(?:(\$?)([A-Za-z]+))?(?:(\$?)(\d+))?")
+_SPECIFIER = re.compile(r"\[((?:'.|[^\[\]'])*)\]")
+
+Edge = tuple[int, bool]  # A row or column, and whether it is counted from the formula's cell.
+
+
+class Unresolved(Exception):
+    """It cannot be told which cells a formula reads."""
+
+
+class Reference(NamedTuple):
+    sheet: int
+    top: Edge
+    left: Edge
+    bottom: Edge
+    right: Edge
+
+    @property
+    def is_cell(self) -> bool:
+        return self.top == self.bottom and self.left == self.right
+
+    def at(self, row: int, column: int) -> Area:
+        sheet, (top, t), (left, le), (bottom, b), (right, r) = self
+        # A relative reference in a defined name wraps around the sheet's edge.
+        top = (top + row * t - 1) % ROWS + 1
+        bottom = (bottom + row * b - 1) % ROWS + 1
+        left = (left + column * le - 1) % COLUMNS + 1
+        right = (right + column * r - 1) % COLUMNS + 1
+        if top > bottom:
+            top, bottom = bottom, top
+        if left > right:
+            left, right = right, left
+        return Area(sheet, top, left, bottom, right)
+
+
+def sheets_named(book: Book, written: str) -> range:
+    """One sheet, or the span of a 3-D reference."""
+    name = written[1:-1].replace("''", "'") if written.startswith("'") else written
+    ends = [book.sheet_index(end) for end in name.split(":")]
+    known = [end for end in ends if end is not None]
+    if len(known) < len(ends):
+        raise Unresolved
+    return range(min(known), max(known) + 1)
+
+
+def a1_reference(text: str, sheet: int, origin: Cell) -> Reference | None:
+    """None for a name such as `ZZZ1`, which lies outside the sheet."""
+    corners = []
+    for written, row, column in zip((text.split(":") * 2), (1, ROWS), (1, COLUMNS), strict=False):
+        match = _CORNER.fullmatch(written)
+        assert match
+        row = int(match[4]) if match[4] else row
+        column = column_index_from_string(match[2]) if match[2] else column
+        if not 0 < row <= ROWS or column > COLUMNS:
+            return None
+        corners.append((row - origin[1], True) if match[3] == "" else (row, False))
+        corners.append((column - origin[2], True) if match[1] == "" else (column, False))
+    return Reference(sheet, *corners)
+
+
+def table_reference(book: Book, text: str) -> Reference:
+    name, bracket, rest = text.lower().partition("[")
+    if name not in book.tables:
+        raise Unresolved
+    (sheet, top, left, bottom, right), header_rows, totals_rows, columns = book.tables[name]
+    items = [item for item in _SPECIFIER.findall(bracket + rest) if item]
+    wanted = [re.sub("'(.)", r"\1", item) for item in items if not item.startswith("#")]
+    regions = [item for item in items if item.startswith("#")] or ["#data"]
+    if "@" in re.sub("'.", "", rest) or not set(wanted) <= set(columns):
+        raise Unresolved
+    if wanted:
+        places = [left + columns.index(column) for column in wanted]
+        left, right = min(places), max(places)
+    if regions == ["#this row"]:
+        return Reference(sheet, (0, True), (left, False), (0, True), (right, False))
+    spans = {
+        "#all": (top, bottom),
+        "#headers": (top, top + header_rows - 1),
+        "#data": (top + header_rows, bottom - totals_rows),
+        "#totals": (bottom - totals_rows + 1, bottom),
+    }
+    if not set(regions) <= set(spans):
+        raise Unresolved
+    top, bottom = min(spans[r][0] for r in regions), max(spans[r][1] for r in regions)
+    if top > bottom:
+        raise Unresolved
+    return Reference(sheet, (top, False), (left, False), (bottom, False), (right, False))

@@ -1,0 +1,127 @@
+"""Finds the formulas that an edit can affect, and settles a value for each."""
+
+import re
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
+
+from openpyxl.utils.cell import get_column_letter
+
+from .book import Book, open_book, read_cells
+from .cells import Area, Cell, Error, Value
+from .functions import PREFIXES
+from .graph import Graph
+from .patch import patched
+from .plans import plan_formulas
+from .structure import Moved, Places
+from .tokens import with_prefixes
+from .trust import Record, trusted_values, try_engine
+
+_CALL = re.compile(r"([A-Z][A-Z0-9.]*)\(")
+
+
+@dataclass(frozen=True)
+class Settled:
+    """Cells are named as `Sheet!A1`, in the workbook's order."""
+
+    package: bytes
+    computed: list[str] = field(default_factory=list)
+    left_for_excel: list[str] = field(default_factory=list)
+    errors: dict[str, str] = field(default_factory=dict)  # Computed, and not so before.
+
+
+def settle_values(
+    edited: bytes,
+    original: bytes | None,
+    changed: Mapping[str, Set[tuple[int, int]]],
+    moved: Moved | None = None,
+) -> Settled:
+    """Gives each formula that the edit can affect a trusted value, or none.
+
+    In `edited`, untouched formulas carry their original values and new ones carry none. `changed`
+    holds the (row, column) of each edited cell by sheet, and `moved` maps a cell of `original` to
+    its place in `edited` if rows, columns or sheets were added, removed or renamed.
+    """
+    book = open_book(edited)
+    if not book.has_formulas():
+        return Settled(edited)
+    read_cells(book)
+    edits = {(i, *place) for i, name in enumerate(book.sheets) for place in changed.get(name, ())}
+    new = {c for c in book.formulas if original is None or c in edits or c not in book.values}
+    texts = _add_prefixes(book, new)
+    plans = plan_formulas(book)
+    affected = set(new)
+    places = None if original is None else Places(read_cells(open_book(original)), book, moved)
+    old_plans = plan_formulas(places.before) if places else {}
+    if places:
+        affected |= places.redefined(old_plans, plans)
+        edits |= _emptied_arrays(places)
+    arrays = _array_cells(book)
+    if edits or affected or moved:
+        affected.update(
+            cell for cell, plan in plans.items() if plan.opaque or _is_blocked(book, cell)
+        )
+        affected.update(anchor for cell, anchor in arrays.items() if cell in edits)
+    graph = Graph(book, plans)
+    affected |= graph.dependents(edits | affected)
+    if not affected:
+        return Settled(edited)
+
+    record = try_engine(places, old_plans) if places else Record()
+    results = trusted_values(book, plans, graph, affected, new, record)
+    affected.update(c for c, anchor in arrays.items() if anchor in affected and c not in edits)
+    values: dict[Cell, Value | None] = {cell: results.get(cell) for cell in sorted(affected)}
+    before = {places(c): places.before.values.get(c) for c in old_plans} if places else {}
+    return Settled(
+        patched(book, values, texts),
+        [_label(book, cell) for cell, value in values.items() if value is not None],
+        [_label(book, cell) for cell, value in values.items() if value is None],
+        {
+            _label(book, cell): value.code
+            for cell, value in values.items()
+            if isinstance(value, Error) and value != before.get(cell)
+        },
+    )
+
+
+def _add_prefixes(book: Book, new: set[Cell]) -> dict[Cell, str]:
+    """Mends the new formulas in `book`, and returns the texts to write."""
+    defined = {name for _, name in book.names}
+    texts = {}
+    for cell in new:
+        formula = book.formulas[cell]
+        calls = (call.removeprefix("XLFN.") for call in _CALL.findall(formula.text.upper()))
+        if not PREFIXES.keys().isdisjoint(calls):
+            text = with_prefixes(formula.text, defined)
+            book.formulas[cell] = formula._replace(text=text)
+            if text != formula.text and formula.origin == cell:
+                texts[cell] = text
+    return texts
+
+
+def _array_cells(book: Book) -> dict[Cell, Cell]:
+    """The cells that array formulas fill besides their own, each with its formula's cell."""
+    filled = {}
+    latest: dict[tuple[int, int], tuple[Cell, Area]] = {}
+    for cell in book.offsets:
+        sheet, _, column = cell
+        formula = book.formulas.get(cell)
+        if formula and (area := formula.array):
+            latest |= {(sheet, c): (cell, area) for c in range(area.left, area.right + 1)}
+        elif (array := latest.get((sheet, column))) and array[1].holds(cell):
+            filled[cell] = array[0]
+    return filled
+
+
+def _emptied_arrays(places: Places) -> set[Cell]:
+    """Cells of an original array that lost their value, whether or not that counted as an edit."""
+    cells = map(places, _array_cells(places.before))
+    return {cell for cell in cells if cell and places.after.is_blank(cell)}
+
+
+def _is_blocked(book: Book, cell: Cell) -> bool:
+    """Any edit may have cleared the way for a spill that had no room."""
+    return book.formulas[cell].dynamic and isinstance(book.values.get(cell), Error)
+
+
+def _label(book: Book, cell: Cell) -> str:
+    return f"{book.sheets[cell[0]]}!{get_column_letter(cell[2])}{cell[1]}"

@@ -1,0 +1,97 @@
+"""Formulas whose meaning changed although their own cells were not edited."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from itertools import accumulate
+
+from . import functions
+from .book import Book
+from .cells import COLUMNS, ROWS, Area, Cell
+from .plans import Plan
+
+Moved = Callable[[str, int, int], tuple[str, int, int] | None]
+
+
+class Places:
+    """Where the original's cells are in the edited workbook."""
+
+    def __init__(self, before: Book, after: Book, moved: Moved | None) -> None:
+        self.before, self.after, self._moved = before, after, moved
+        self._sheets = {name: index for index, name in enumerate(after.sheets)}
+        self._lines: dict[tuple[int, int], tuple[list[int], list[int]]] = {}
+
+    def __call__(self, cell: Cell) -> Cell | None:
+        old = self.before.sheets[cell[0]], cell[1], cell[2]
+        new = self._moved(*old) if self._moved else old
+        return (self._sheets[new[0]], *new[1:]) if new and new[0] in self._sheets else None
+
+    def redefined(self, old: Mapping[Cell, Plan], new: Mapping[Cell, Plan]) -> set[Cell]:
+        """The formulas that read other cells than before, or depend on the layout."""
+        before, after = self.before, self.after
+        if self._moved:
+            self._find_shifts()
+        if (before.dates_from_1904, before.rounds_as_shown) != (
+            after.dates_from_1904,
+            after.rounds_as_shown,
+        ):
+            return set(new)
+        layout = set(functions.POSITIONAL if self._moved or before.sheets != after.sheets else ())
+        if before.hidden_rows != after.hidden_rows:
+            layout |= functions.SKIP_HIDDEN
+        same = set()
+        for cell, was in old.items():
+            place = self(cell)
+            if place is None or (now := new.get(place)) is None or now.calls & layout:
+                continue
+            if self._moved and now.intersects:
+                continue
+            areas = was.reads(cell), now.reads(place)
+            if _words(was) == _words(now) and all(map(self._is_intact, *areas)):
+                same.add(place)
+        return new.keys() - same
+
+    def _is_intact(self, old: Area, new: Area) -> bool:
+        """Whether a range holds the same cells in the same arrangement."""
+        sheet, top, left, bottom, right = old
+        if (bottom - top, right - left) != (new.bottom - new.top, new.right - new.left):
+            return False
+        if self((sheet, top, left)) != new[:3]:
+            return False
+        if old.is_cell or not self._moved:
+            return True
+        row, column = (top if bottom == ROWS else bottom), (left if right == COLUMNS else right)
+        if self((sheet, row, column)) != (new.sheet, row - top + new.top, column - left + new.left):
+            return False
+        for axis, first, last in ((1, top, bottom), (2, left, right)):
+            lines, breaks = self._lines.get((sheet, axis), ([], []))
+            start, stop = bisect_left(lines, first), bisect_right(lines, last)
+            if start < stop and (
+                breaks[start] != breaks[stop - 1]
+                or self._shift(sheet, axis, lines[start], old) != new[axis] - old[axis]
+            ):
+                return False
+        return True
+
+    def _shift(self, sheet: int, axis: int, line: int, area: Area) -> int | None:
+        place = self((sheet, line, area.left) if axis == 1 else (sheet, area.top, line))
+        return place[axis] - line if place else None
+
+    def _find_shifts(self) -> None:
+        """Lists the used rows and columns, with a count of the changes in how far they moved."""
+        shifts: dict[tuple[int, int], dict[int, int | None]] = defaultdict(dict)
+        for cell in self.before.values.keys() | self.before.formulas.keys():
+            place = self(cell)
+            for axis in (1, 2):
+                if place:
+                    shifts[cell[0], axis][cell[axis]] = place[axis] - cell[axis]
+                else:
+                    shifts[cell[0], axis].setdefault(cell[axis], None)
+        for key, by_line in shifts.items():
+            lines = sorted(by_line)
+            steps = (by_line[a] != by_line[b] for a, b in zip(lines, lines[1:], strict=False))
+            self._lines[key] = lines, list(accumulate(steps, initial=0))
+
+
+def _words(plan: Plan) -> list[str | None]:
+    return [part if isinstance(part, str) else None for part in plan.parts]

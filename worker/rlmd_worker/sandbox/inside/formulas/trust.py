@@ -1,0 +1,120 @@
+"""Which of the engine's values may be written."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from . import engine, functions
+from .book import Book
+from .cells import Cell, Value
+from .graph import Graph
+from .plans import Plan
+from .structure import Places
+
+_LONG_NUMBER = re.compile(r"\d[\d.]{16}|\.0{9}")
+_JOINS = {"&", "CONCAT(", "CONCATENATE(", "TEXTJOIN("}
+
+
+@dataclass
+class Record:
+    """How the engine did on the original's formulas, by their place in the edited workbook."""
+
+    right: set[Cell] = field(default_factory=set)
+    wrong: set[Cell] = field(default_factory=set)
+    wrong_calls: set[frozenset[str]] = field(default_factory=set)
+
+
+def try_engine(places: Places, plans: Mapping[Cell, Plan]) -> Record:
+    book, record = places.before, Record()
+    tried = {c: p for c, p in _calculable(book, plans).items() if c in book.values}
+    results = engine.calculate(book, tried, apart=True)
+    for cell, plan in tried.items():
+        is_right = cell in results and agree(results[cell], book.values[cell])
+        if not is_right and plan.calls:
+            record.wrong_calls.add(frozenset(plan.calls))
+        if place := places(cell):
+            (record.right if is_right else record.wrong).add(place)
+    return record
+
+
+def trusted_values(
+    book: Book,
+    plans: Mapping[Cell, Plan],
+    graph: Graph,
+    affected: set[Cell],
+    new: set[Cell],
+    record: Record,
+) -> dict[Cell, Value]:
+    suspects = frozenset().union(*record.wrong_calls)
+    # An old formula may be right by luck, when one like it is wrong.
+    unlucky = {p for p in set(plans.values()) if any(c <= p.calls for c in record.wrong_calls)}
+    candidates = {
+        cell: plan
+        for cell, plan in _calculable(
+            book, {c: p for c, p in plans.items() if c in affected}
+        ).items()
+        if (not plan.calls & suspects if cell in new else cell in record.right)
+        and plan not in unlucky
+    }
+    doubtful = (affected - candidates.keys()) | _doubtful_inputs(book, plans, affected, record)
+    if subtotals := {cell for cell, plan in plans.items() if plan.calls & functions.SKIP_HIDDEN}:
+        # A subtotal skips other subtotals, which the engine may see as plain numbers.
+        doubtful |= graph.dependents(subtotals, directly=True) & subtotals & affected
+    doubtful |= graph.dependents(doubtful)
+    candidates = {cell: plan for cell, plan in candidates.items() if cell not in doubtful}
+    results = engine.calculate(book, candidates, apart=False)
+    failed = {c for c, p in candidates.items() if c not in results or _is_noisy(results[c], p)}
+    if failed:
+        failed |= graph.dependents(failed)
+    return {cell: value for cell, value in results.items() if cell not in failed}
+
+
+def agree(first: Value, second: Value) -> bool:
+    if isinstance(first, float) and isinstance(second, float):
+        return math.isclose(first, second, rel_tol=1e-11, abs_tol=1e-12)
+    return type(first) is type(second) and first == second
+
+
+def _doubtful_inputs(
+    book: Book, plans: Mapping[Cell, Plan], affected: set[Cell], record: Record
+) -> set[Cell]:
+    """Cells that keep their stored value, which is still no ground to calculate on."""
+    doubtful = {cell for cell, value in book.values.items() if not engine.can_read(value)}
+    doubtful.update(
+        cell
+        for cell, plan in plans.items()
+        if plan.calls & functions.VOLATILE
+        or cell in record.wrong
+        or (book.may_be_stale and cell not in record.right)
+    )
+    return doubtful - affected
+
+
+def _calculable(book: Book, plans: Mapping[Cell, Plan]) -> dict[Cell, Plan]:
+    if book.rounds_as_shown:
+        return {}
+    hiding = {sheet for sheet, _ in book.hidden_rows}
+    fit = {
+        plan
+        for plan in set(plans.values())
+        if not (plan.for_excel or plan.calls & functions.VOLATILE)
+        and all(map(engine.has_function, plan.calls))
+        and not (
+            plan.calls & functions.SKIP_HIDDEN and any(r.sheet in hiding for r in plan.references)
+        )
+    }
+    return {
+        cell: plan
+        for cell, plan in plans.items()
+        if plan in fit
+        and (array.is_cell if (array := book.formulas[cell].array) else not plan.intersects)
+    }
+
+
+def _is_noisy(value: Value, plan: Plan) -> bool:
+    """Excel shows 15 digits in text, and turns what is left of a cancellation into zero."""
+    if isinstance(value, str):
+        return bool(_LONG_NUMBER.search(value)) and not _JOINS.isdisjoint(plan.parts)
+    is_tiny = isinstance(value, float) and 0 < abs(value) < 1e-8
+    return is_tiny and not {"+", "-", "SUM("}.isdisjoint(plan.parts)
