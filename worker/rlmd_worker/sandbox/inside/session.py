@@ -9,7 +9,7 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
-from . import libraries, open_files, tracebacks
+from . import libraries, open_files, tracebacks, workbooks
 from .cells import Notebook
 from .confinement import Confinement
 from .convert import to_json
@@ -76,7 +76,8 @@ class Session:
 
     def _bind(self, inputs: dict[str, Any], outputs: list[str]) -> None:
         self._submit = Submit(outputs, self._folder)
-        names = {name: materialise(value) for name, value in inputs.items()}
+        workbooks.track_workbooks()
+        names = workbooks.HELPERS | {name: materialise(value) for name, value in inputs.items()}
         names["SUBMIT"] = self._submit
         self._notebook.variables.update(names)
         # Models trained on other runtimes write `from sandbox import SUBMIT`.
