@@ -3,6 +3,10 @@
 from pathlib import PosixPath
 from typing import Any
 
+import pandas as pd
+
+from .tables import read_table
+
 
 class FileHandle(PosixPath):
     """An input file."""
@@ -10,6 +14,10 @@ class FileHandle(PosixPath):
     @property
     def path(self) -> str:
         return str(self)
+
+    def table(self, sheet: str | int | None = None) -> pd.DataFrame:
+        """The DataFrame that the file's preview describes. A sheet is a name, or a place from 0."""
+        return read_table(self, sheet)
 
 
 def materialise(value: Any) -> Any:

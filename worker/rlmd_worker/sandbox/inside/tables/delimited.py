@@ -1,0 +1,171 @@
+"""CSV and its relatives."""
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from .assembly import assemble
+from .columns import TEXT, Dialect
+from .header import SEARCHED_ROWS, find_header
+from .reading import Grid, Notes, Reading, TableError
+from .source import Source, load
+
+_SEPARATORS = ("\t", ";", ",", "|")
+_DECLARED = re.compile(rb'"?sep=([\t -~])"?[,;]*[\r\n]')
+_LONGEST_FIELD = 2**25
+_BATCH_CELLS = 50_000
+_BLOCK_BYTES = 4 * 2**20
+
+
+def read_delimited(path: Path, sample: bool) -> Reading:
+    if sample:
+        try:
+            return _read(path, sample, spread=True)
+        except TableError:
+            pass  # A piece may start inside a quoted value, and its line numbers are off.
+    return _read(path, sample, spread=False)
+
+
+def _read(path: Path, sample: bool, spread: bool) -> Reading:
+    csv.field_size_limit(_LONGEST_FIELD)
+    notes = Notes()
+    source = load(path, notes, sample, spread)
+    sampled, share = source.sampled, source.share
+    grid, dialect = _split(source, notes, cut=sampled and not spread)
+    del source
+    frame = assemble(grid, dialect, notes, sampled)
+    return Reading(frame, notes, sampled, round(len(frame) / share))
+
+
+def _split(source: Source, notes: Notes, cut: bool) -> tuple[Grid, Dialect]:
+    data = source.data
+    declared = _DECLARED.match(data)
+    separator = declared[1].decode() if declared else _find_separator(data)
+    if separator != ",":
+        notes.facts.append(f"Separator: {separator!r}")
+    records = itertools.islice(_records(data, separator, cut), bool(declared), None)
+    head = list(itertools.islice(records, SEARCHED_ROWS))
+    header = find_header([[cell.strip() for cell in row] for _, row in head], notes)
+    if header.row is not None and any(cell != cell.strip() for cell in head[header.row][1]):
+        notes.facts.append("Spaces around column names were removed")
+    rest, width = head[header.first_data_row :], len(header.names)
+    grid = _split_evenly(data, separator, width, rest[0][0]) if rest else None
+    grid = grid or _split_any(itertools.chain(rest, records), separator, width)
+    grid.names = header.names
+    for position, column in enumerate(grid.columns):
+        grid.columns[position] = pc.utf8_trim_whitespace(column)
+    return grid, Dialect(separator, missing=header.missing)
+
+
+def _lines(data: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
+
+
+def _reader(lines: Any, separator: str, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _find_separator(data: bytes) -> str:
+    """The one that splits the most lines into the same number of fields."""
+    lines = [line for line in itertools.islice(_lines(data), SEARCHED_ROWS) if line.strip()]
+    text = "".join(lines)
+    scores = {",": (0, 0)}
+    for separator in (separator for separator in _SEPARATORS if separator in text):
+        widths = [len(row) for row in _reader(lines, separator)]
+        split = Counter(width for width in widths if width > 1)
+        if split and (separator == "," or split.total() * 3 > len(widths)):
+            width, count = split.most_common(1)[0]
+            # Commas and bars also occur inside values, so they lose a tie.
+            scores[separator] = (count, width if separator in ",|" else len(text))
+    return max(scores, key=lambda separator: scores[separator])
+
+
+def _records(data: bytes, separator: str, cut: bool) -> Iterator[tuple[int, list[str]]]:
+    """Each record with its first line. If the data was `cut`, the last may be incomplete."""
+    taken: list[str] = []
+
+    def lines() -> Iterator[str]:
+        for line in _lines(data):
+            taken.append(line)
+            yield line
+        taken.append("")  # Only a record with an open quote reads this far.
+
+    number = 1
+    try:
+        for row in _reader(lines(), separator):
+            if len(taken) > 1:
+                if cut and not taken[-1]:
+                    return
+                # A stray quote swallows lines up to the next one, which a strict reader notices.
+                next(_reader(taken, separator, strict=True))
+            yield number, row
+            number += len(taken)
+            taken.clear()
+    except csv.Error:
+        raise TableError(
+            f"A quote opened in line {number} is not closed, so the following lines would vanish "
+            "into one value. If quotes are plain text here, use pandas.read_csv with quoting=3."
+        ) from None
+
+
+def _split_evenly(data: bytes, separator: str, width: int, first_line: int) -> Grid | None:
+    """The fast way, for files in which every line is one full row."""
+    if b'"' in data and (f'{separator} "'.encode() in data or _ends_in_a_quote(data, separator)):
+        return None
+    start = sum(len(line.encode()) for line in itertools.islice(_lines(data), first_line - 1))
+    names = [str(position) for position in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(data)[start:]),
+            pyarrow.csv.ReadOptions(
+                column_names=names, use_threads=len(data) > _BLOCK_BYTES, block_size=_BLOCK_BYTES
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if b'"' in data:
+        breaks = data.count(b"\n", start) + data.count(b"\r", start) - data.count(b"\r\n", start)
+        if len(table) != breaks + (not data.endswith((b"\n", b"\r"))):
+            return None
+    return Grid([], table.columns, np.arange(first_line, first_line + len(table)))
+
+
+def _ends_in_a_quote(data: bytes, separator: str) -> bool:
+    end = len(data) - data.endswith((b"\n", b"\r")) - data.endswith(b"\r\n")
+    last = data[max(data.rfind(b"\n", 0, end), data.rfind(b"\r", 0, end)) + 1 :]
+    return bool(last.strip()) and not any(_records(last, separator, cut=True))
+
+
+def _split_any(records: Iterator[tuple[int, list[str]]], separator: str, width: int) -> Grid:
+    chunks: list[list[Any]] = [[] for _ in range(width)]
+    numbers, widths = [np.zeros(0, int)], [np.zeros(0, int)]
+    while batch := list(itertools.islice(records, _BATCH_CELLS // width + 100)):
+        rows = [row for _, row in batch]
+        counts = np.fromiter(map(len, rows), int)
+        for index in np.flatnonzero(counts != width):
+            row = rows[index]
+            if any(cell.strip() for cell in row[width:]):
+                row[width - 1 :] = [separator.join(row[width - 1 :])]
+            else:
+                counts[index] = min(len(row), width)
+                row[:] = (row + [""] * width)[:width]
+        for chunk, cells in zip(chunks, zip(*rows, strict=True), strict=True):
+            chunk.append(pa.array(cells, TEXT))
+        numbers.append(np.array([number for number, _ in batch]))
+        widths.append(counts)
+    columns = [pa.chunked_array(chunk, TEXT) for chunk in chunks]
+    return Grid([], columns, np.concatenate(numbers), np.concatenate(widths))

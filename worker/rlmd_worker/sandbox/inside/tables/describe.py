@@ -1,0 +1,208 @@
+"""Describes a DataFrame to a model, in as much detail as a budget allows."""
+
+import csv
+import io
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .reading import Reading, quoted, shorten
+from .shapes import PLACEHOLDERS
+
+_VALUES_LISTED = (30, 12, 5, 2, 0)
+_TINY_ROWS = 60
+_FIRST_ROWS = 3
+_SHORTEST_LINE = 20
+_SENTINELS = (-99, -999, -9999, -99999)
+_PLACEHOLDERS = sorted({form for p in PLACEHOLDERS for form in (p, p.upper(), p.title())} | {"NaN"})
+
+
+@dataclass
+class _Column:
+    head: str
+    unique: bool = False
+    distinct: int = 0
+    commonest: list[tuple[str, int]] = field(default_factory=list)
+    remark: str = ""
+
+    def line(self, listed: int, sampled: bool) -> str:
+        if not self.distinct:
+            return self.head + self.remark
+        complete = self.distinct <= listed and not self.unique
+        shown = self.commonest[: listed if complete else min(listed, 2 if self.unique else 4)]
+        values = ", ".join(
+            repr(shorten(value, 80 if complete else 40))
+            + ("" if self.unique or sampled else f" ({count:,})")
+            for value, count in shown
+        )
+        count = "all distinct" if self.unique else f"{self.distinct:,} distinct"
+        lead = ": " if complete else ", e.g. " if self.unique or sampled else ", top: "
+        return f"{self.head}, {count}{lead * bool(values)}{values}{self.remark}"
+
+
+def describe(reading: Reading, budget: int) -> dict[str, Any]:
+    frame = reading.frame
+    types = {name: str(dtype) for name, dtype in zip(frame.columns, frame.dtypes, strict=True)}
+    size = _size(reading)
+    notes = [f"Note: {note}" for note in reading.notes.lines()]
+    columns = []
+    if len(types) * _SHORTEST_LINE < budget:
+        columns = [_profile(name, series, reading) for name, series in frame.items()]
+        notes += _duplicates(reading, columns)
+    names_need = sum(len(name) + len(kind) + 5 for name, kind in types.items())
+    notes = _fitting(notes, max(budget // 3, (budget - names_need) * 2 // 3))
+    room = budget - _length([size, *notes])
+    lines = _column_lines(columns, room, reading.sampled) or _names_by_type(types, room)
+    rows = _rows(reading, room - _length(lines))
+    return {"text": shorten("\n".join([size, *lines, *notes, *rows]), budget), "columns": types}
+
+
+def _length(lines: list[str]) -> int:
+    return sum(len(line) + 1 for line in lines)
+
+
+def _size(reading: Reading) -> str:
+    rows, width = reading.frame.shape
+    if not reading.sampled:
+        return f"{rows:,} rows, {width:,} columns:"
+    total = reading.total_rows
+    if total is None:
+        count = f"Over {rows:,} rows"
+    elif reading.estimated:
+        count = f"About {int(float(f'{total:.3g}')):,} rows (estimated)"
+    else:
+        count = f"{total:,} rows"
+    what = "Text values" if len(reading.statistics) >= width else "Types, nulls, ranges and values"
+    return f"{count}, {width:,} columns. {what} are from a SAMPLE of {rows:,} rows:"
+
+
+def _profile(name: str, series: pd.Series, reading: Reading) -> _Column:
+    column = _Column(f"{name!r} {series.dtype}")
+    absent = np.asarray(pd.isna(series.array))
+    nulls, least, greatest = reading.statistics.get(name, (int(absent.sum()), None, None))
+    present = series.array[~absent] if absent.any() else series.array
+    if nulls:
+        column.head += f", {nulls:,} null"
+    if series.dtype.kind in "iufMm" and least is not None:
+        column.head += f", {_show(least)} to {_show(greatest)}"
+    elif not len(present):
+        return column
+    elif series.dtype.kind in "iufMm":
+        _add_range(column, present, reading.sampled)
+    elif series.dtype.kind == "b":
+        column.head += f", {int(present.sum()):,} True"
+    elif series.dtype == object:
+        column.head += f", {type(present[0]).__name__} such as {shorten(str(present[0]), 60)!r}"
+    else:
+        _add_values(column, pa.array(present).cast(pa.large_string()))
+    return column
+
+
+def _add_range(column: _Column, present: Any, sampled: bool) -> None:
+    if present.dtype.kind in "Mm":
+        column.head += f", {_show(present.min())} to {_show(present.max())}"
+        return
+    values = np.asarray(present)
+    least, greatest = values.min(), values.max()
+    distinct = pd.unique(values)
+    column.unique = len(distinct) == len(values) > 1
+    if len(distinct) <= 6 and len(distinct) * 2 <= len(values) and not sampled:
+        column.head += f", only {', '.join(map(_show, np.sort(distinct)))}"
+    else:
+        column.head += f", {_show(least)} to {_show(greatest)}"
+        column.head += ", all distinct" * (column.unique and values.dtype.kind != "f")
+    if least in _SENTINELS and not ((distinct < least / 2) & (distinct > least)).any():
+        column.remark = f" ({_show(least)} may stand for a missing value)"
+
+
+def _add_values(column: _Column, texts: Any) -> None:
+    tally = pc.value_counts(texts)
+    values, counts = tally.field("values"), tally.field("counts").to_numpy()
+    order = np.argsort(-counts, kind="stable")[: _VALUES_LISTED[0]]
+    column.distinct, column.unique = len(values), len(values) == len(texts) > 1
+    column.commonest = [(values[int(at)].as_py(), int(counts[at])) for at in order]
+    markers = values.filter(pc.is_in(values, pa.array(_PLACEHOLDERS, values.type))).to_pylist()
+    if markers:
+        column.remark = f"; {quoted(markers, 4)} is text here, not null"
+    if not column.unique and len(pc.utf8_lower(values).unique()) < len(values):
+        column.remark += "; some differ only in letter case"
+
+
+def _duplicates(reading: Reading, columns: list[_Column]) -> list[str]:
+    frame = reading.frame
+    if reading.sampled or len(columns) < 3 or any(column.unique for column in columns):
+        return []
+    if any(dtype == np.dtype(object) for dtype in frame.dtypes):
+        return []
+    count = int(frame.duplicated().sum())
+    return [f"Note: Rows that repeat an earlier row, kept: {count:,}"] if count else []
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, float | np.floating):
+        return f"{value:.12g}"
+    return str(value).removesuffix(" 00:00:00")
+
+
+def _fitting(notes: list[str], room: int) -> list[str]:
+    if _length(notes) <= room:
+        return notes
+    more = "More in .attrs['notes']."
+    each = max(room // len(notes) - 1, 120)
+    kept: list[str] = []
+    for note in notes:
+        if (left := room - _length([*kept, more]) - 1) >= 40:
+            kept.append(shorten(note, min(each, left)))
+    return [*kept, more]
+
+
+def _column_lines(columns: list[_Column], room: int, sampled: bool) -> list[str]:
+    for listed in _VALUES_LISTED:
+        lines = [column.line(listed, sampled) for column in columns]
+        if _length(lines) <= room:
+            return lines
+    return []
+
+
+def _names_by_type(types: dict[str, str], room: int) -> list[str]:
+    """For a wide table: the first and last names of each type, the rarest type first."""
+    groups: dict[str, list[str]] = {}
+    for name, kind in types.items():
+        groups.setdefault(kind, []).append(repr(name))
+    lines: list[str] = []
+    for done, (kind, names) in enumerate(sorted(groups.items(), key=lambda item: len(item[1]))):
+        share = (room - _length(lines)) // (len(groups) - done) - 1
+        line = f"{kind} ({len(names):,}): {', '.join(names)}"
+        if len(line) > share:
+            tail = ", … " + ", ".join(names[-2:] if share > 200 else [])
+            line = line[: max(share - len(tail), 0)].rpartition(", ")[0] or line.partition(":")[0]
+            line += tail
+        lines.append(line)
+    return lines
+
+
+def _rows(reading: Reading, room: int) -> list[str]:
+    frame = reading.frame
+    if not frame.size or room < 3 * frame.shape[1]:
+        return []
+    tiny = len(frame) <= _TINY_ROWS and not reading.sampled
+    count = len(frame) if tiny else _FIRST_ROWS
+    rows = list(zip(*(series.array[:count] for _, series in frame.items()), strict=True))
+    if tiny and _length(lines := ["All rows:", *(_row(row, room) for row in rows)]) <= room:
+        return lines
+    lines = ["First rows:", *(_row(row, 60) for row in rows[:_FIRST_ROWS])]
+    while lines and _length(lines) > room:
+        lines.pop()
+    return lines if lines[1:] else []
+
+
+def _row(row: tuple[Any, ...], longest: int) -> str:
+    text = io.StringIO()
+    cells = ["" if pd.isna(cell) is True else shorten(_show(cell), longest) for cell in row]
+    csv.writer(text).writerow(cells)
+    # One line for each row, so that a cell cannot pass for a note.
+    return "\\n".join(text.getvalue().splitlines())

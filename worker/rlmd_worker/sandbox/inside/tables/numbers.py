@@ -1,0 +1,153 @@
+"""Numbers as people write them: with signs, currencies, units and either decimal mark."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+EXACT_IN_A_FLOAT = 2**53
+CURRENCY = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺]|USD|EUR|GBP|JPY|CHF|CAD|AUD|INR|CNY|SEK|NOK|DKK|PLN|kr|zł"
+MEASURE = r"kg|mg|g|lbs?|oz|km|cm|mm|m|mi|ft|ml|kWh|MWh|kW|MW|ms|s|min|h|days?|pcs|[KMGT]B|°[CF]"
+_SCALES = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "bn": "e9"}
+_SIGN = r"[-+\N{MINUS SIGN}]"
+_GAP = r"[ \xa0\u202f'\N{RIGHT SINGLE QUOTATION MARK}]"
+_NUMBER = re.compile(
+    rf"(?P<lead>(?:{_SIGN}|\()?(?:(?P<before>{CURRENCY})\s*(?:{_SIGN}|\()?)?)"
+    rf"(?P<digits>[.,]?[09](?:[09.,]|{_GAP}(?=[09]))*)(?P<power>[eE][-+]?[09]+)?"
+    rf"(?P<tail>(?P<scale>[kKMB]|bn)??(?:\s*(?P<after>%|{CURRENCY})|\s(?P<measure>{MEASURE}))?"
+    r"[-)]?)"
+)
+_DIGITS = {
+    ".": re.compile(rf"(9{{1,3}}((,99)*(,999)+|({_GAP}[09]99)+)|[09]*)(\.9*)?"),
+    ",": re.compile(rf"(9{{1,3}}((\.999)+|({_GAP}[09]99)+)|[09]*)(,9+)?"),
+}
+_PLAIN = re.compile(r"-?[09.]+([eE][-+]?[09]+)?")
+_INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
+
+
+class KeptAsText(Exception):
+    """Why a column that looks like numbers or dates is not converted."""
+
+    def __init__(self, reason: str, warn: bool = True) -> None:
+        super().__init__(reason)
+        self.warn = warn
+
+
+def is_number(shape: str) -> bool:
+    if not (match := _NUMBER.fullmatch(shape)):
+        return _INFINITY.fullmatch(shape) is not None
+    if match["scale"] and not (match["before"] or match["after"]):
+        return False  # 12B is more often a seat or a flat.
+    balanced = ("(" in shape) == (")" in shape)
+    return balanced and any(style.fullmatch(match["digits"]) for style in _DIGITS.values())
+
+
+@dataclass
+class Numbers:
+    """How a column's numbers are written."""
+
+    matches: list[re.Match[str]]
+    marks: set[str]  # The decimal marks under which all of them can be read.
+
+    @classmethod
+    def of(cls, shapes: list[str]) -> "Numbers":
+        matches = [match for shape in shapes if (match := _NUMBER.fullmatch(shape))]
+        digits = {match["digits"] for match in matches}
+        marks = {mark for mark, style in _DIGITS.items() if all(map(style.fullmatch, digits))}
+        return cls(matches, marks)
+
+    def refuse_codes(self) -> None:
+        digits = {match["digits"] for match in self.matches}
+        if any(re.match("0[09]", shape) for shape in digits):
+            raise KeptAsText("text, to keep leading zeros", warn=False)
+        shapes = [match[0] for match in self.matches]
+        dialled = all(re.fullmatch(r"\+[09 ]{10,}", shape) for shape in shapes)
+        grouped = len(set(map(len, shapes))) == 1 and all(
+            re.fullmatch(r"999( [09]99){2,}|999(\.999){3}", shape) for shape in shapes
+        )
+        if shapes and (dialled or grouped):
+            raise KeptAsText("text, as these look like codes", warn=False)
+
+    def decimal_mark(self, separator: str, elsewhere: set[str]) -> str:
+        """`1.234` and `1,234` are settled by the other columns, or else by the separator."""
+        if not self.marks:
+            raise KeptAsText("kept as TEXT, as it mixes decimal points and decimal commas")
+        if len(self.marks) == 1:
+            return next(iter(self.marks))
+        digits = {match["digits"] for match in self.matches}
+        written = {mark for mark in ".," if any(mark in shape for shape in digits)}
+        # Beside comma separators, a quoted "1,5" is too weak a sign to turn 1.234 into 1234.
+        if not written or (separator == "," and written == {"."}):
+            return "."
+        if len(elsewhere) == 1:
+            return next(iter(elsewhere))
+        fixed_point = written == {"."} and all("." in shape for shape in digits)
+        if not elsewhere and (separator == "," or (separator != ";" and fixed_point)):
+            return "."
+        example = f"1{min(written)}234"
+        raise KeptAsText(f"kept as TEXT, as a value like {example} may be a decimal or thousands")
+
+    def unit(self) -> str:
+        units = {(m["before"] or "") + (m["after"] or m["measure"] or "") for m in self.matches}
+        named = sorted(units - {""})
+        if len(named) > 1 or (named == ["%"] and "" in units):
+            listed = ", ".join(unit or "none" for unit in sorted(units))
+            raise KeptAsText(f"kept as TEXT, as its numbers have different units ({listed})")
+        return named[0] if named else ""
+
+    def convert(self, column: Any, mark: str) -> tuple[Any, list[str]]:
+        """A NumPy array of a column whose blanks are null, and what was done to it."""
+        unit, done = self.unit(), []
+        if unit == "%":
+            done.append("in percent (12.5% is 12.5)")
+        elif unit:
+            done.append(f"in {unit} (sign removed)")
+        signs = {sign for match in self.matches for sign in match["digits"]} - {"0", "9"}
+        if signs - {mark}:
+            done.append("thousands separators removed")
+        if mark == "," and mark in signs:
+            done.append("decimal commas read")
+        scales = {match["scale"] for match in self.matches} - {None}
+        if scales:
+            done.append(f"{'/'.join(sorted(scales))} multiplied out")
+        if any("(" in match["lead"] for match in self.matches):
+            done.append("(1) is -1")
+        if done or not all(_PLAIN.fullmatch(match[0]) for match in self.matches):
+            column = self._plain(column, unit, signs - {mark}, scales)
+        whole = mark not in signs and not scales and not any(m["power"] for m in self.matches)
+        return self._cast(column, whole), done
+
+    def _plain(self, column: Any, unit: str, groupers: set[str], scales: set[str]) -> Any:
+        around = {sign for match in self.matches for sign in match["lead"] + match["tail"]}
+        spaces = {sign for sign in around if sign.isspace()}
+        swaps = dict.fromkeys([unit, *groupers, *spaces, *(around & {"+", ")"})], "")
+        swaps |= dict.fromkeys(around & {"(", "\N{MINUS SIGN}"}, "-")
+        swaps |= {scale: _SCALES[scale] for scale in scales}
+        if "," not in groupers:
+            swaps[","] = "."
+        for old, new in swaps.items():
+            column = pc.replace_substring(column, old, new) if old else column
+        if any(match["tail"].endswith("-") for match in self.matches):
+            column = pc.replace_substring_regex(column, "^(.*)-$", r"-\1")
+        return column
+
+    def _cast(self, column: Any, whole: bool) -> Any:
+        too_long = KeptAsText("text, to keep every digit of its long numbers", warn=False)
+        if whole and not column.null_count:
+            try:
+                return column.cast(pa.int64()).to_numpy()
+            except pa.ArrowInvalid:
+                pass  # Infinity, or more than 64 bits.
+        try:
+            values = column.cast(pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            raise KeptAsText("kept as TEXT, as some signs make no number") from None
+        if (large := np.abs(values) >= EXACT_IN_A_FLOAT).any():
+            # 12E4567 is a code that overflows, and a long run of digits is one that would round.
+            damaged = r"^-?\d+(\.0*)?$|^\d+[eE]\d{3,}$"
+            if pc.any(pc.match_substring_regex(column.filter(large), damaged)).as_py():
+                raise too_long
+        return values

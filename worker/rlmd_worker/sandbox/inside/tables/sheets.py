@@ -1,0 +1,108 @@
+"""Worksheets, whose cells are turned into text and then read as a CSV's are."""
+
+import itertools
+import re
+import warnings
+import zipfile
+from collections.abc import Iterable
+from datetime import datetime, time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+from openpyxl.utils.exceptions import InvalidFileException
+
+from .assembly import assemble
+from .columns import TEXT, Dialect
+from .header import SEARCHED_ROWS, find_header
+from .numbers import EXACT_IN_A_FLOAT
+from .reading import Grid, Notes, Reading, TableError, quoted
+
+_UNCALCULATED = re.compile(rb"(?:</f>|<f [^>]*/>)(?:<v ?/>|<v></v>)?</c>")
+_EMPTY_TEXT = re.compile(rb't="str"[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)</c>')
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+(\d+):[A-Z]+(\d+))"')
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, float) and value.is_integer() and abs(value) >= EXACT_IN_A_FLOAT:
+        return f"{value:.17e}"  # Already a float, so no id with digits to keep.
+    if isinstance(value, datetime) and value.time() == time():
+        return str(value.date())
+    return "" if value is None else str(value)
+
+
+def read_cells(cells: Iterable[Iterable[Any]], notes: Notes, sampled: bool = False) -> Reading:
+    rows, native = [], set()
+    for values in map(list, cells):
+        while values and values[-1] is None:
+            values.pop()
+        native |= {at for at, value in enumerate(values) if isinstance(value, float)}
+        rows.append([as_text(value) for value in values])
+    width = max(map(len, rows), default=0)
+    top = next((index for index, row in enumerate(rows) if any(row)), 0)
+    head = [row + [""] * (width - len(row)) for row in rows[top : top + SEARCHED_ROWS]]
+    header = find_header(head, notes)
+    first = top + header.first_data_row
+    body = itertools.zip_longest([""] * width, *rows[first:], fillvalue="")
+    columns = [pa.chunked_array([column[1:]], TEXT) for column in body]
+    grid = Grid(header.names, columns, np.arange(first, len(rows)) + 1, unit="row")
+    frame = assemble(grid, Dialect(native=native, missing=header.missing), notes, sampled)
+    header_row = None if header.row is None else top + header.row + 1
+    return Reading(frame, notes, sampled, header_row=header_row)
+
+
+def load_sheet(path: Path, wanted: str | int | None, notes: Notes) -> list[tuple[Any, ...]]:
+    with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+        try:
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        except (zipfile.BadZipFile, InvalidFileException, KeyError) as error:
+            raise TableError(
+                f"It is not an .xlsx workbook, or is damaged or has a password ({error})."
+            ) from None
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # Many writers state a wrong size.
+        sheet = _choose(book.worksheets, wanted, notes)
+        _warn_of_hidden_values(sheet, notes)
+        return list(sheet.iter_rows(values_only=True))
+
+
+def _choose(sheets: list[Any], wanted: str | int | None, notes: Notes) -> Any:
+    names = [sheet.title for sheet in sheets]
+    if wanted is None:
+        visible_first = sorted(sheets, key=lambda sheet: sheet.sheet_state != "visible")
+        used = [sheet for sheet in visible_first if any(map(any, sheet.values))] or sheets
+        if others := [sheet.title for sheet in used[1:]]:
+            notes.warnings.append(
+                f"Read only the sheet {used[0].title!r}; table(sheet) reads {quoted(others, 20)}"
+            )
+        if used:
+            return used[0]
+    elif isinstance(wanted, str):
+        for sheet in sorted(sheets, key=lambda sheet: sheet.title != wanted):
+            if sheet.title.strip().casefold() == wanted.strip().casefold():
+                return sheet
+    elif -len(sheets) <= wanted < len(sheets):
+        return sheets[wanted]
+    raise TableError(f"It has no sheet {wanted!r}. Its sheets, from 0, are {quoted(names, 50)}.")
+
+
+def _warn_of_hidden_values(sheet: Any, notes: Notes) -> None:
+    """Cells that show a value in Excel, but store none."""
+    uncalculated, merged, rest = 0, [], b""
+    with sheet._get_source() as source:
+        while chunk := source.read(2**20):
+            rows, end, rest = (rest + chunk).rpartition(b"</row>")
+            uncalculated += len(_UNCALCULATED.findall(rows + end)) - len(_EMPTY_TEXT.findall(rows))
+    merged = [cells.decode() for cells, top, bottom in _MERGED.findall(rest) if top != bottom]
+    if uncalculated:
+        notes.warnings.append(
+            f"Formulas with no stored value are null here ({uncalculated:,}): compute them yourself"
+        )
+    if merged:
+        notes.warnings.append(
+            f"Only the first row of merged cells has a value: {quoted(merged, 6)}"
+        )

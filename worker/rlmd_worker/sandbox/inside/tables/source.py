@@ -1,0 +1,75 @@
+"""A text file as UTF-8: all of it, or a sample for a preview."""
+
+import gzip
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from .reading import SAMPLE_BYTES, WHOLE_BYTES, Notes, TableError
+
+_PIECES = 16
+# What spreadsheets save in. Among all code pages, a few accents too often pass for another script.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
+_ENCODINGS += ["cp949"]
+
+
+@dataclass
+class Source:
+    data: bytes
+    share: float = 1  # Of the file.
+
+    @property
+    def sampled(self) -> bool:
+        return self.share < 1
+
+
+def load(path: Path, notes: Notes, sample: bool, spread: bool = False) -> Source:
+    """A sample is whole lines: from the start or, if `spread`, from all over the file."""
+    data, share = _read(path, sample, spread)
+    match = from_bytes(data, cp_isolation=_ENCODINGS).best()
+    if match is None:
+        raise TableError(
+            "It is not text in a known encoding. Decode its bytes yourself, or save it as UTF-8."
+        )
+    if match.encoding in ("ascii", "utf_8"):
+        return Source(data.removeprefix(b"\xef\xbb\xbf"), share)
+    if match.bom:
+        notes.facts.append(f"Encoding: {match.encoding}")
+    else:
+        notes.warnings.append(f"Not UTF-8: the encoding was guessed to be {match.encoding}")
+    return Source(str(match).encode(), share)
+
+
+def _read(path: Path, sample: bool, spread: bool) -> tuple[bytes, float]:
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        if path.suffix.lower() == ".gz":
+            try:
+                data = gzip.GzipFile(fileobj=file).read(WHOLE_BYTES + 1 if sample else -1)
+            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+                raise TableError(f"It is not a whole gzip file: {error}") from None
+            if not sample or len(data) <= WHOLE_BYTES:
+                return data, 1
+            size = len(data) * size // file.tell()
+            head = _whole_lines(data[:SAMPLE_BYTES])
+            return head, len(head) / size
+        if not sample or size <= WHOLE_BYTES:
+            return file.read(), 1
+        data = _whole_lines(file.read(SAMPLE_BYTES))
+        if spread and b"\0" not in data and data.count(b"\n") > _PIECES * _PIECES:
+            length = SAMPLE_BYTES // _PIECES
+            data = _whole_lines(data[:length])
+            for piece in range(1, _PIECES):
+                file.seek((size - length) * piece // (_PIECES - 1))
+                lines = file.read(length).partition(b"\n")[2]
+                data += lines if piece == _PIECES - 1 else _whole_lines(lines)
+        return data, len(data) / size
+
+
+def _whole_lines(data: bytes) -> bytes:
+    end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+    if not end:  # One long line, as JSON can be: end on a whole character.
+        end = data.rfind(b",") + 1 or len(data)
+    return data[: end + (data.startswith(b"\xff\xfe") and end % 2)]
