@@ -49,7 +49,7 @@ def test_a_shorthand_takes_its_own_type_and_no_other(typed):
 
 
 def test_handles_are_found_at_any_depth_and_other_dollar_keys_are_data():
-    inputs = {"a": [{"b c": {"$file": "x"}}], "schema": {"$ref": "#"}}
+    inputs = {"a": [{"b c": {"$file": "x"}}], "schema": {"$ref": "#", "$filter": "x"}}
     assert list(find_handles(inputs)) == ["a[0]['b c']"]
 
 

@@ -1,5 +1,6 @@
 """The output contract, validators and artifacts, through the service."""
 
+import gzip
 import hashlib
 import textwrap
 
@@ -30,6 +31,9 @@ def verdicts(run):
         ("dict[str, int | None]", "{'k': 0.5}", "n['k']", "{'k': None}", {"k": None}),
         ({"type": "number", "minimum": 0}, "-1", "less than the minimum", "0", 0),
         ({"type": "string", "pattern": "^a+$"}, "'b'", "does not match", "'aa'", "aa"),
+        ({"type": "number", "multipleOf": 0.01}, "0.001", "not a multiple", "19.99", 19.99),
+        ({"type": "string", "format": "time"}, "'noon'", "is not a 'time'", "'12:00'", "12:00"),
+        ("file", "'.'", "not a file", "__import__('os').path.abspath('made.txt')", "made.txt"),
         ("file", "'absent.txt'", "not a file that you wrote", "'./made.txt'", "made.txt"),
     ],
 )
@@ -184,3 +188,42 @@ def test_too_many_files_are_sent_back(solve):
     )
     assert "1000 files at most" in task.feedback[0]
     assert len(run["artifacts"]) == 1
+
+
+def test_a_name_from_the_payload_opens_the_delivered_file(api, solve):
+    code = """
+from __future__ import annotations
+import dataclasses, jsonschema
+
+@dataclasses.dataclass
+class Rule:
+    text: str
+
+def validate(payload, files):
+    assert list(files) == ["notes.txt"]
+    jsonschema.validate(open(payload["answer"]).read(), {"minLength": 4, "title": "unseen"})
+"""
+    run, task = solve(
+        "notes.write_text('bad'); SUBMIT(notes)",
+        "notes.write_text('better'); SUBMIT(notes)",
+        inputs={"notes": api.upload("notes.txt", b"good") | {"writable": True}},
+        validators=[{"code": code}],
+    )
+    assert "'bad' is too short" in task.feedback[0]
+    assert "unseen" not in task.feedback[0]
+    assert run["outcome"] == "success_with_recovery"
+
+
+def test_a_file_that_is_still_being_written_is_sent_back(api, solve):
+    run, task = solve(
+        "import gzip; out = gzip.open('a.gz', 'wt'); out.write('whole'); SUBMIT(1)",
+        "out.close(); log = open('b.txt', 'w'); log.write('flushed'); SUBMIT(1)",
+    )
+    assert "a.gz is still open for writing" in task.feedback[0]
+    archive, log = (api.get(artifact["url"]).content for artifact in run["artifacts"])
+    assert (gzip.decompress(archive), log) == (b"whole", b"flushed")
+
+
+def test_a_series_keeps_labels_that_are_numbers(solve):
+    run, _ = solve("import pandas as pd; SUBMIT(pd.DataFrame({2024: [1], 2025: [2]}).sum())")
+    assert run["payload"] == {"answer": {"2024": 1, "2025": 2}}

@@ -1,5 +1,6 @@
 """The output contract check."""
 
+import json
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -11,6 +12,8 @@ from rlmd_worker.sandbox.inside.schemas import find_faults
 from rlmd_worker.workspace import Sandboxes
 
 NAME = "output_contract"
+# Payload size times schema size, up to which a sandbox would cost more than the check.
+QUICK_WORK = 2_000_000
 
 
 def check_contract(submission: Submission, sandboxes: Sandboxes) -> tuple[Submission, CheckResult]:
@@ -18,14 +21,16 @@ def check_contract(submission: Submission, sandboxes: Sandboxes) -> tuple[Submis
         return submission, CheckResult(name=NAME, verdict="failed", message=submission.fault)
     outputs = sandboxes.spec.outputs
     schemas, files = output_schemas(outputs), [file.name for file in submission.files]
+    paths = {path: name for name in files for path in (name, f"{submission.made_in}/{name}")}
     ordered = {name: submission.payload[name] for name in schemas if name in submission.payload}
     payload = {
-        name: _plain_form(value, schemas.get(name), files)
+        name: _plain_form(value, schemas.get(name), paths)
         for name, value in (ordered | submission.payload).items()
     }
     submission = replace(submission, payload=payload)
     arguments: dict[str, Any] = {"payload": payload, "schemas": schemas, "files": files}
-    if all(map(_is_quick, schemas.values())):
+    work = len(json.dumps(payload)) * len(json.dumps(schemas))
+    if work < QUICK_WORK and all(map(_is_quick, schemas.values())):
         faults = find_faults(**arguments)
     else:
         result = sandboxes.call("schemas:find_faults", arguments)
@@ -44,11 +49,11 @@ def _is_quick(schema: Any) -> bool:
         return all(map(_is_quick, schema))
     if not isinstance(schema, dict):
         return True
-    slow = ("pattern", "$", "uniqueItems", "unevaluated", "oneOf", "allOf", "multipleOf")
+    slow = ("pattern", "$", "uniqueItems", "unevaluated", "oneOf", "allOf")
     return all(not key.startswith(slow) and _is_quick(item) for key, item in schema.items())
 
 
-def _plain_form(value: Any, schema: Schema | bool | None, files: list[str]) -> Any:
+def _plain_form(value: Any, schema: Schema | bool | None, files: dict[str, str]) -> Any:
     """Deliver 3.0 as 3 where an integer is wanted, and a path as its artifact's name."""
     if not isinstance(schema, dict):
         return value
@@ -58,7 +63,7 @@ def _plain_form(value: Any, schema: Schema | bool | None, files: list[str]) -> A
         case float() if schema.get("type") == "integer" and value.is_integer():
             return int(value)
         case str() if schema.get("format") == "file" and str(PurePosixPath(value)) in files:
-            return str(PurePosixPath(value))
+            return files[str(PurePosixPath(value))]
         case list() if "items" in schema:
             return [_plain_form(item, schema["items"], files) for item in value]
         case dict():

@@ -79,7 +79,7 @@ class LiteLLMModel:
             self._closed.check()
 
         check()
-        result = run_until_stopped(self._settle(messages, max_tokens), check)
+        result = run_until_stopped(self._settle(messages, max_tokens), check, stop.may_act)
         if isinstance(result, RunFailure):
             raise result
         return result

@@ -2,7 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine
+import types
+from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import wait
 from functools import cache
 from typing import Any, TypeVar
@@ -14,16 +15,48 @@ T = TypeVar("T")
 _starting = threading.Lock()
 
 
-def run_until_stopped(work: Coroutine[Any, Any, T], check: Callable[[], None]) -> T:
+def run_until_stopped(
+    work: Coroutine[Any, Any, T],
+    check: Callable[[], None],
+    may_act: Callable[[], bool] = lambda: True,
+) -> T:
     """Waits for `work`, and cancels it if `check` raises first."""
+
+    async def gated() -> T:
+        return await _step_by_step(work, may_act)
+
     with _starting:
-        future = asyncio.run_coroutine_threadsafe(work, _shared_loop())
+        future = asyncio.run_coroutine_threadsafe(gated(), _shared_loop())
     try:
         while not wait([future], Stop.POLL_S).done:
             check()
     finally:
         future.cancel()
     return future.result()
+
+
+@types.coroutine
+def _step_by_step(
+    work: Coroutine[Any, Any, T], may_act: Callable[[], bool]
+) -> Generator[Any, Any, T]:
+    """Holds back each step, so that a worker waking from a stall sends no half-prepared call."""
+    error: BaseException | None = None
+    while True:
+        try:
+            while error is None and not may_act():
+                yield from asyncio.sleep(0.05).__await__()
+        except asyncio.CancelledError as cancelled:
+            error = cancelled
+        try:
+            awaited = work.send(None) if error is None else work.throw(error)
+        except StopIteration as done:
+            result: T = done.value
+            return result
+        try:
+            error = None
+            yield awaited
+        except BaseException as thrown:
+            error = thrown
 
 
 @cache

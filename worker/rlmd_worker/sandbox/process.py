@@ -8,6 +8,8 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import psutil
+
 from rlmd.errors import SandboxUnavailable
 from rlmd_worker.ports import CellResult, Ending, Stop
 from rlmd_worker.sandbox.child import Child
@@ -70,6 +72,12 @@ class Sandbox:
         """Calls "module:function" of the `inside` package with keyword arguments."""
         request = {"function": function, "arguments": arguments}
         return self._request("call", request, timeout_s, stop)
+
+    def open_for_writing(self) -> list[str]:
+        with contextlib.suppress(psutil.Error):
+            files = psutil.Process(self._child.pid).open_files()
+            return [file.path for file in files if file.mode != "r"]
+        return []
 
     def close(self) -> None:
         self._death = self._death or ("killed", "The sandbox was closed.")

@@ -82,7 +82,7 @@ class _Converter:
             return sorted(self._array(value, where, in_table), key=_set_order)
         if isinstance(value, _TABLES):
             return self._records(value, where)
-        if isinstance(value, pd.Series) and _is_meaningful(value.index):
+        if isinstance(value, pd.Series) and _has_labels(value):
             return self._object(value.items(), where, in_table=True)
         if isinstance(value, _COLUMNS + _ARROW_COLUMNS):
             return self._array(value, where, in_table=True)
@@ -209,6 +209,12 @@ def _is_meaningful(index: Any) -> bool:
     """Unnamed integers are row numbers, perhaps left over from filtering or sorting."""
     named = any(name is not None for name in index.names)
     return named or (len(index) > 0 and not pd.api.types.is_integer_dtype(index.dtype))
+
+
+def _has_labels(series: Any) -> bool:
+    """A column keeps its name when filtered. A nameless one, as from `df.sum()`, has real keys."""
+    numbered = series.index.equals(pd.RangeIndex(len(series)))
+    return _is_meaningful(series.index) or (series.name is None and not numbered)
 
 
 def _set_order(item: Any) -> tuple[int, Any]:

@@ -25,6 +25,7 @@ _PRELOADED = """
     pandas.core.arrays.arrow.extension_types pandas.io.formats.excel
     pandas.io.formats.string
     pyarrow.compute pyarrow.csv pyarrow.dataset pyarrow.pandas_compat pyarrow.parquet
+    charset_normalizer jsonschema pypdfium2
     openpyxl openpyxl.packaging.extended pdfplumber matplotlib.font_manager
 """
 _POLARS_SHARE = 0.4  # It starts to spill at this share of the memory, and overshoots.

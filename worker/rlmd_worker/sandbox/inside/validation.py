@@ -3,10 +3,13 @@
 import asyncio
 import dis
 import inspect
+import sys
 import traceback
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+import jsonschema
 import numpy
 
 from rlmd_worker.sandbox.inside.handles import materialise
@@ -18,29 +21,47 @@ MESSAGE_CHARACTERS = 2000
 def run_validator(
     code: str, payload: dict[str, Any], inputs: dict[str, Any], files: dict[str, str]
 ) -> dict[str, str | None]:
-    namespace: dict[str, Any] = {"__name__": "validator"}
-    arguments = [payload, materialise(inputs), {name: Path(path) for name, path in files.items()}]
+    module = sys.modules["validator"] = ModuleType("validator")  # Dataclasses look themselves up.
+    namespace, paths = vars(module), {name: Path(path) for name, path in files.items()}
+    # So that opening a name from the payload gives the delivered file.
+    for name, path in paths.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).symlink_to(path)
+    offered = {"payload": payload, "inputs": materialise(inputs), "files": paths}
     try:
         exec(compile(code, SOURCE_NAME, "exec", dont_inherit=True), namespace)
         validate = namespace["validate"]
-        arguments = _those_it_takes(validate, arguments)
+        arguments = _those_it_takes(validate, offered)
     except (Exception, SystemExit) as error:
         return _verdict("unloadable", _describe(error))
     try:
-        answer = validate(*arguments)
+        answer = validate(*arguments.args, **arguments.kwargs)
         return _judge(asyncio.run(answer) if inspect.iscoroutine(answer) else answer)
+    except jsonschema.ValidationError as error:
+        return _verdict("failed", error.message)
     except (Exception, SystemExit) as error:
         if not _is_deliberate(error):
             return _verdict("error", f"The validator crashed: {_describe(error)}")
         return _verdict("failed", str(error) or f"Rejected without a message: {_describe(error)}")
 
 
-def _those_it_takes(validate: Any, arguments: list[Any]) -> list[Any]:
+def _those_it_takes(validate: Any, offered: dict[str, Any]) -> inspect.BoundArguments:
+    """By name where a parameter has one of ours, and by position otherwise."""
     signature = inspect.signature(validate)
-    if not any(part.kind == part.VAR_POSITIONAL for part in signature.parameters.values()):
-        arguments = arguments[: len(signature.parameters)]
-    signature.bind(*arguments)
-    return arguments
+    by_position, positional = list(offered.values()), []
+    named: dict[str, Any] = {}
+    for position, part in enumerate(signature.parameters.values()):
+        if part.kind == part.VAR_POSITIONAL:
+            positional += by_position[position:]
+        elif part.kind == part.KEYWORD_ONLY:
+            named |= {part.name: offered[part.name]} if part.name in offered else {}
+        elif part.name in offered:
+            positional.append(offered[part.name])
+        elif part.default is not part.empty:
+            positional.append(part.default)
+        elif part.kind != part.VAR_KEYWORD:
+            positional += by_position[position : position + 1]
+    return signature.bind(*positional, **named)
 
 
 def _judge(answer: object) -> dict[str, str | None]:
