@@ -835,6 +835,727 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /guidelines:
+    get:
+      tags:
+      - guidelines
+      summary: List Guidelines
+      description: Newest first, or the best matches for `query`. Retired ones are included.
+      operationId: list_guidelines
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: query
+        in: query
+        required: false
+        schema:
+          anyOf:
+          - type: string
+            maxLength: 2000
+          - type: 'null'
+          description: Search by meaning.
+          title: Query
+        description: Search by meaning.
+      - name: scope
+        in: query
+        required: false
+        schema:
+          anyOf:
+          - type: string
+            pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$
+          - type: 'null'
+          title: Scope
+      - name: cursor
+        in: query
+        required: false
+        schema:
+          anyOf:
+          - type: string
+            maxLength: 100
+          - type: 'null'
+          title: Cursor
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 500
+          minimum: 1
+          default: 50
+          title: Limit
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Page_FoundGuideline_'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    post:
+      tags:
+      - guidelines
+      summary: Create Guideline
+      description: Write a guideline.
+      operationId: create_guideline
+      security:
+      - HTTPBearer: []
+      responses:
+        '201':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Guideline'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '400':
+          description: The body cannot be read.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: The resource's state does not allow this.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: The body is past the size limit.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/NewGuideline'
+            example:
+              text: Amounts in the ledger are in cents.
+  /guidelines/export:
+    get:
+      tags:
+      - guidelines
+      summary: Export Guidelines
+      description: Every guideline, with its counts and history.
+      operationId: export_guidelines
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: scope
+        in: query
+        required: false
+        schema:
+          anyOf:
+          - type: string
+            pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$
+          - type: 'null'
+          title: Scope
+      responses:
+        '200':
+          description: One `Guideline` a line.
+          content:
+            application/x-ndjson: {}
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /guidelines/import:
+    post:
+      tags:
+      - guidelines
+      summary: Import Guidelines
+      description: Add exported guidelines, all or none. Only `text` is needed; a known `id` is replaced.
+      operationId: import_guidelines
+      requestBody:
+        content:
+          text/plain:
+            schema:
+              type: string
+            example: '{"text": "Amounts in the ledger are in cents."}
+
+              '
+        required: true
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Imported'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '400':
+          description: The body cannot be read.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: The resource's state does not allow this.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: The body is past the size limit.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - HTTPBearer: []
+  /guidelines/ingest:
+    post:
+      tags:
+      - guidelines
+      summary: Ingest Trajectory
+      description: Mine a trajectory from elsewhere, such as `rlmd run`. Guidelines appear shortly after.
+      operationId: ingest_trajectory
+      requestBody:
+        content:
+          text/plain:
+            schema:
+              type: string
+            example: ''
+        required: true
+      responses:
+        '202':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Mining'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '400':
+          description: The body cannot be read.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: The resource's state does not allow this.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: The body is past the size limit.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - HTTPBearer: []
+  /runs/{run_id}/mine:
+    post:
+      tags:
+      - guidelines
+      summary: Mine Run
+      description: Mine an ended run again. A failure that it has already taught costs nothing.
+      operationId: mine_run
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: run_id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Run Id
+      responses:
+        '202':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Mining'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: It does not exist, or belongs to another tenant.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: The resource's state does not allow this.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /guidelines/{guideline_id}:
+    get:
+      tags:
+      - guidelines
+      summary: Get Guideline
+      description: One guideline.
+      operationId: get_guideline
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: guideline_id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Guideline Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Guideline'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: It does not exist, or belongs to another tenant.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    patch:
+      tags:
+      - guidelines
+      summary: Edit Guideline
+      description: Reword, tag, pin, retire or bring back a guideline.
+      operationId: edit_guideline
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: guideline_id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Guideline Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Guideline'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '400':
+          description: The body cannot be read.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: It does not exist, or belongs to another tenant.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: The body is past the size limit.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/GuidelineEdit'
+            example:
+              pinned: true
+    delete:
+      tags:
+      - guidelines
+      summary: Delete Guideline
+      description: Remove a guideline. To keep it from being learned again, retire it instead.
+      operationId: delete_guideline
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: guideline_id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Guideline Id
+      responses:
+        '204':
+          description: Successful Response
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: It does not exist, or belongs to another tenant.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /skills:
+    get:
+      tags:
+      - skills
+      summary: List Skills
+      description: Every skill that the tenant's runs can use.
+      operationId: list_skills
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Page_Skill_'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - HTTPBearer: []
+    post:
+      tags:
+      - skills
+      summary: Upload Skill
+      description: Add a skill for this tenant, or replace the one of its name. The body is its Markdown.
+      operationId: upload_skill
+      requestBody:
+        content:
+          text/plain:
+            schema:
+              type: string
+            example: '---
+
+              name: fiscal_year
+
+              applies_when: {keywords: [fiscal]}
+
+              ---
+
+              Ours starts on 1 July.
+
+              '
+        required: true
+      responses:
+        '201':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Skill'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '400':
+          description: The body cannot be read.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: The resource's state does not allow this.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: The body is past the size limit.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - HTTPBearer: []
+  /skills/{name}:
+    get:
+      tags:
+      - skills
+      summary: Get Skill
+      description: One skill.
+      operationId: get_skill
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Name
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Skill'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: It does not exist, or belongs to another tenant.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    delete:
+      tags:
+      - skills
+      summary: Delete Skill
+      description: Remove an uploaded skill. One that it replaced applies again.
+      operationId: delete_skill
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Name
+      responses:
+        '204':
+          description: Successful Response
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: It does not exist, or belongs to another tenant.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /usage:
+    get:
+      tags:
+      - operations
+      summary: Get Usage
+      description: All of the tenant's model calls so far, those of mining and of deleted runs included.
+      operationId: get_usage
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Spending'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - HTTPBearer: []
   /healthz:
     get:
       tags:
@@ -889,6 +1610,31 @@ paths:
                 $ref: '#/components/schemas/Problem'
 components:
   schemas:
+    AppliesWhen:
+      properties:
+        always:
+          type: boolean
+          title: Always
+          default: false
+        keywords:
+          items:
+            type: string
+          type: array
+          maxItems: 100
+          title: Keywords
+          description: Words or phrases of the task.
+          default: []
+        inputs:
+          items:
+            type: string
+          type: array
+          title: Inputs
+          description: File suffixes such as `.pdf`, or handle kinds.
+          default: []
+      additionalProperties: false
+      type: object
+      title: AppliesWhen
+      description: Where both `keywords` and `inputs` are given, both must match.
     Artifact:
       properties:
         name:
@@ -1043,6 +1789,37 @@ components:
       - seconds
       title: CellFinished
       type: object
+    Change:
+      properties:
+        at:
+          type: string
+          format: date-time
+          title: At
+        action:
+          type: string
+          enum:
+          - created
+          - merged
+          - promoted
+          - contradicted
+          - retired
+          - edited
+          - imported
+          title: Action
+        run_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Run Id
+        reason:
+          type: string
+          title: Reason
+      type: object
+      required:
+      - action
+      - run_id
+      - reason
+      title: Change
     CheckResult:
       properties:
         name:
@@ -1179,6 +1956,12 @@ components:
         text:
           title: Text
           type: string
+        guidelines:
+          default: []
+          items:
+            $ref: '#/components/schemas/ShownGuideline'
+          title: Guidelines
+          type: array
       required:
       - turn
       - text
@@ -1242,6 +2025,242 @@ components:
       - reference
       title: FileSource
       description: An input file as the run read it.
+    FoundGuideline:
+      properties:
+        format:
+          type: integer
+          const: 1
+          title: Format
+          default: 1
+        id:
+          type: string
+          pattern: ^guideline_[0-9a-f]{32}$
+          title: Id
+        text:
+          type: string
+          maxLength: 2000
+          minLength: 1
+          pattern: \S
+          title: Text
+        scope:
+          type: string
+          pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$
+          title: Scope
+          default: default
+        tools:
+          items:
+            type: string
+            maxLength: 100
+          type: array
+          maxItems: 20
+          title: Tools
+          default: []
+        tier:
+          type: string
+          enum:
+          - tactical
+          - strategic
+          title: Tier
+          default: tactical
+        pinned:
+          type: boolean
+          title: Pinned
+          default: false
+        retired:
+          type: boolean
+          title: Retired
+          default: false
+        adopted:
+          type: boolean
+          title: Adopted
+          description: A person wrote, edited, pinned or imported it.
+          default: false
+        source_runs:
+          items:
+            type: string
+          type: array
+          title: Source Runs
+          description: The runs that taught it.
+          default: []
+        failures:
+          items:
+            type: string
+          type: array
+          title: Failures
+          description: Digests of the failures that it should prevent.
+          default: []
+        situations:
+          additionalProperties:
+            type: string
+          type: object
+          title: Situations
+          description: What some source runs were about. Used to find it, and never shown.
+          default: {}
+        shown:
+          type: integer
+          title: Shown
+          description: Runs that saw it.
+          default: 0
+        recurred:
+          type: integer
+          title: Recurred
+          description: Those of them in which its failure came back.
+          default: 0
+        history:
+          items:
+            $ref: '#/components/schemas/Change'
+          type: array
+          title: History
+          default: []
+        score:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Score
+          description: Its similarity to the query, in a search.
+        recurrence:
+          type: integer
+          title: Recurrence
+          description: The number of source runs.
+          readOnly: true
+      type: object
+      required:
+      - text
+      - recurrence
+      title: FoundGuideline
+    Guideline:
+      properties:
+        format:
+          type: integer
+          const: 1
+          title: Format
+          default: 1
+        id:
+          type: string
+          pattern: ^guideline_[0-9a-f]{32}$
+          title: Id
+        text:
+          type: string
+          maxLength: 2000
+          minLength: 1
+          pattern: \S
+          title: Text
+        scope:
+          type: string
+          pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$
+          title: Scope
+          default: default
+        tools:
+          items:
+            type: string
+            maxLength: 100
+          type: array
+          maxItems: 20
+          title: Tools
+          default: []
+        tier:
+          type: string
+          enum:
+          - tactical
+          - strategic
+          title: Tier
+          default: tactical
+        pinned:
+          type: boolean
+          title: Pinned
+          default: false
+        retired:
+          type: boolean
+          title: Retired
+          default: false
+        adopted:
+          type: boolean
+          title: Adopted
+          description: A person wrote, edited, pinned or imported it.
+          default: false
+        source_runs:
+          items:
+            type: string
+          type: array
+          title: Source Runs
+          description: The runs that taught it.
+          default: []
+        failures:
+          items:
+            type: string
+          type: array
+          title: Failures
+          description: Digests of the failures that it should prevent.
+          default: []
+        situations:
+          additionalProperties:
+            type: string
+          type: object
+          title: Situations
+          description: What some source runs were about. Used to find it, and never shown.
+          default: {}
+        shown:
+          type: integer
+          title: Shown
+          description: Runs that saw it.
+          default: 0
+        recurred:
+          type: integer
+          title: Recurred
+          description: Those of them in which its failure came back.
+          default: 0
+        history:
+          items:
+            $ref: '#/components/schemas/Change'
+          type: array
+          title: History
+          default: []
+        recurrence:
+          type: integer
+          title: Recurrence
+          description: The number of source runs.
+          readOnly: true
+      type: object
+      required:
+      - text
+      - recurrence
+      title: Guideline
+    GuidelineEdit:
+      additionalProperties: false
+      properties:
+        text:
+          anyOf:
+          - maxLength: 2000
+            minLength: 1
+            pattern: \S
+            type: string
+          - type: 'null'
+          default: null
+          title: Text
+        tools:
+          anyOf:
+          - items:
+              maxLength: 100
+              type: string
+            maxItems: 20
+            type: array
+          - type: 'null'
+          default: null
+          title: Tools
+        pinned:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          default: null
+          title: Pinned
+        retired:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          default: null
+          title: Retired
+      title: GuidelineEdit
+      type: object
     Health:
       properties:
         status:
@@ -1254,6 +2273,15 @@ components:
           default: 0.1.0
       type: object
       title: Health
+    Imported:
+      properties:
+        imported:
+          type: integer
+          title: Imported
+      type: object
+      required:
+      - imported
+      title: Imported
     Limits:
       additionalProperties: false
       properties:
@@ -1301,6 +2329,34 @@ components:
           type: integer
       title: Limits
       type: object
+    MemorySpec:
+      additionalProperties: false
+      properties:
+        scope:
+          default: default
+          description: Runs share guidelines within a scope.
+          pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$
+          title: Scope
+          type: string
+        read:
+          default: true
+          title: Read
+          type: boolean
+        write:
+          default: true
+          title: Write
+          type: boolean
+      title: MemorySpec
+      type: object
+    Mining:
+      properties:
+        run_id:
+          type: string
+          title: Run Id
+      type: object
+      required:
+      - run_id
+      title: Mining
     ModelReplied:
       properties:
         number:
@@ -1356,6 +2412,56 @@ components:
       - seconds
       title: ModelReplied
       type: object
+    NewGuideline:
+      additionalProperties: false
+      properties:
+        text:
+          maxLength: 2000
+          minLength: 1
+          pattern: \S
+          title: Text
+          type: string
+        scope:
+          default: default
+          pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$
+          title: Scope
+          type: string
+        tools:
+          default: []
+          description: Runs that name one of these tools always get it.
+          items:
+            maxLength: 100
+            type: string
+          maxItems: 20
+          title: Tools
+          type: array
+        pinned:
+          default: false
+          description: Every run in the scope gets it, and it never retires.
+          title: Pinned
+          type: boolean
+      required:
+      - text
+      title: NewGuideline
+      type: object
+    Page_FoundGuideline_:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/FoundGuideline'
+          type: array
+          title: Items
+        next:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next
+          description: Pass as `cursor` for the next page. Null on the last.
+      type: object
+      required:
+      - items
+      - next
+      title: Page[FoundGuideline]
     Page_RunSummary_:
       properties:
         items:
@@ -1374,6 +2480,24 @@ components:
       - items
       - next
       title: Page[RunSummary]
+    Page_Skill_:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/Skill'
+          type: array
+          title: Items
+        next:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next
+          description: Pass as `cursor` for the next page. Null on the last.
+      type: object
+      required:
+      - items
+      - next
+      title: Page[Skill]
     Problem:
       properties:
         type:
@@ -1738,6 +2862,39 @@ components:
             $ref: '#/components/schemas/FileSource'
           title: Sources
           type: array
+        columns:
+          additionalProperties:
+            additionalProperties:
+              type: string
+            type: object
+          default: {}
+          description: The types in each table input.
+          title: Columns
+          type: object
+        situation:
+          default: ''
+          description: The text by which guidelines were looked up.
+          title: Situation
+          type: string
+        guidelines:
+          default: []
+          items:
+            $ref: '#/components/schemas/ShownGuideline'
+          title: Guidelines
+          type: array
+        skills:
+          default: []
+          items:
+            type: string
+          title: Skills
+          type: array
+        verifiers:
+          additionalProperties:
+            type: string
+          default: {}
+          description: The code of the skills' checks.
+          title: Verifiers
+          type: object
         system:
           title: System
           type: string
@@ -1857,11 +3014,22 @@ components:
           title: Validators
           type: array
         skills:
+          anyOf:
+          - items:
+              type: string
+            maxItems: 50
+            type: array
+          - type: 'null'
+          default: null
+          description: If null, they are chosen from the task and inputs.
+          title: Skills
+        skip_skills:
           default: []
+          description: Never used, even `core`.
           items:
             type: string
           maxItems: 50
-          title: Skills
+          title: Skip Skills
           type: array
         tools:
           default: []
@@ -1891,6 +3059,12 @@ components:
             max_cost_usd: null
             max_tokens: null
             memory_mb: 4096
+        memory:
+          $ref: '#/components/schemas/MemorySpec'
+          default:
+            scope: default
+            read: true
+            write: true
         webhook:
           anyOf:
           - $ref: '#/components/schemas/Webhook'
@@ -2050,6 +3224,90 @@ components:
       - differences
       title: SandboxRebuilt
       type: object
+    ShownGuideline:
+      properties:
+        id:
+          title: Id
+          type: string
+        text:
+          title: Text
+          type: string
+      required:
+      - id
+      - text
+      title: ShownGuideline
+      type: object
+    Skill:
+      properties:
+        name:
+          type: string
+          pattern: ^[a-z0-9][a-z0-9_-]{0,63}$
+          title: Name
+        description:
+          type: string
+          title: Description
+          default: ''
+        applies_when:
+          $ref: '#/components/schemas/AppliesWhen'
+          description: If unset, only when named.
+          default:
+            always: false
+            keywords: []
+            inputs: []
+        depends_on:
+          items:
+            type: string
+          type: array
+          title: Depends On
+          default: []
+        excludes:
+          items:
+            type: string
+          type: array
+          title: Excludes
+          default: []
+        verifier:
+          anyOf:
+          - type: string
+            maxLength: 100000
+          - type: 'null'
+          title: Verifier
+          description: A validator, run as one more check.
+        text:
+          type: string
+          minLength: 1
+          title: Text
+          description: What the model reads.
+      additionalProperties: false
+      type: object
+      required:
+      - name
+      - text
+      title: Skill
+    Spending:
+      properties:
+        model_calls:
+          type: integer
+          title: Model Calls
+        prompt_tokens:
+          type: integer
+          title: Prompt Tokens
+        completion_tokens:
+          type: integer
+          title: Completion Tokens
+        cost_usd:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Cost Usd
+          description: Null if any call's price was unknown.
+      type: object
+      required:
+      - model_calls
+      - prompt_tokens
+      - completion_tokens
+      - cost_usd
+      title: Spending
     SubmissionChecked:
       properties:
         number:

@@ -84,7 +84,7 @@ class Task:
     def __init__(self, model, replies, spec):
         self._model = model
         self._marker = f"Task {uuid.uuid4().hex}."
-        self.spec = spec | {"task": f"{spec.get('task', '')} {self._marker}".strip()}
+        self.spec = {"memory": {"write": False}} | spec | {"task": f"{spec.get('task', '')} {self._marker}".strip()}
         model.script(self._marker, *(cell(r) if isinstance(r, str) else r for r in replies))
 
     @property

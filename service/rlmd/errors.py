@@ -51,6 +51,13 @@ class OverQuota(RequestError):
     code = "over_quota"
 
 
+class Unavailable(RequestError):
+    """A part that this needs is away for now."""
+
+    status = 503
+    code = "unavailable"
+
+
 class RunFailure(RlmdError):
     """Ends a run as `failed`. Errors that the model can repair are results, never exceptions."""
 

@@ -80,6 +80,19 @@ class TenantSettings(Section):
         return self
 
 
+class MemorySettings(Section):
+    enabled: bool = True
+    embedder: str = Field("sentence-transformers/all-MiniLM-L6-v2", description="Or a folder.")
+    model: str | None = Field(None, description="The alias that mines. By default, the run's.")
+    guideline_tokens: int = Field(120, ge=20, le=500)
+    duplicate_at: float = Field(0.85, gt=0, le=1)
+    promote_after: int = Field(3, ge=2)
+    retire_after: int = Field(5, ge=1)
+    relevance: float = Field(0.3, ge=0, le=1)
+    shown: int = Field(5, ge=0)
+    budget_tokens: int = Field(500, ge=0)
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="RLMD_", extra="forbid", env_ignore_empty=True)
 
@@ -94,6 +107,11 @@ class Settings(BaseSettings):
     roots: list[str] = Field([], description="The default tenant's roots.")
     models: dict[Name, ModelSettings] = {}
     tenants: dict[Name, TenantSettings] = {}
+    skill_dirs: list[Path] = []
+    bundled_skills: bool = True
+    memory: MemorySettings = MemorySettings()
+    qdrant_url: str | None = None
+    qdrant_api_key: Secret | None = None
 
     slots: int = Field(256, gt=0, description="Runs that one worker holds at once.")
     sandbox_disk_mb: int = Field(10_240, gt=0)

@@ -8,13 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from harness.service import Process, wait_for
+from harness.service import Process, free_port, wait_for
 from rlmd.contract.events import EVENT, RunStarted
+from rlmd.contract.guidelines import Guideline
 from rlmd.contract.history import History
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import NotFound, RunReleased
 from rlmd.settings import Settings
 from rlmd.store.store import Store
+from rlmd_worker.memory.recall import Memory, Recall
 from rlmd_worker.retention import expire
 
 SPEC = RunSpec(task="x")
@@ -111,3 +113,13 @@ def is_within(stored, opened):
     if isinstance(stored, list):
         return len(stored) == len(opened) and all(map(is_within, stored, opened))
     return stored == opened
+
+
+def test_an_unreachable_memory_still_gives_what_is_pinned_or_tagged(store):
+    store.settings.qdrant_url = f"http://127.0.0.1:{free_port()}"
+    guidelines, memory = store.guidelines("a"), Memory(store)
+    memory.embedder.require = lambda patience_s: None  # Qdrant fails before it is used.
+    written = [Guideline(text="pinned", pinned=True), Guideline(text="tagged", tools=["t"])]
+    guidelines.edit(lambda edit: list(map(edit.save, [*written, Guideline(text="plain")])))
+    shown = Recall(memory, guidelines, "default").for_task("plain", ["t"])
+    assert [guideline.text for guideline in shown] == ["pinned", "tagged"]

@@ -23,10 +23,14 @@ class Keeper:
         # The same run can be here twice: on its way out, and taken anew with a later token.
         held = sorted(self._slots.held, key=lambda run: run.token)
         tokens = {run.record.id: run.token for run in held}
+        # A lease that passes the check has at least four fifths of its time left.
+        trusted_until = time.monotonic() + self._store.settings.lease_s * 0.7
         lost = self._store.leases.renew(tokens)
         for run in held:
             if run.record.id in lost or run.token != tokens[run.record.id]:
                 run.stop.set(RunReleased("The run was cancelled or taken over."))
+            else:
+                run.stop.trust_until(trusted_until)
         now = time.monotonic()
         if now - self._last_heard > self._store.settings.lease_s / 2:
             self._heard_since = now

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -19,9 +20,11 @@ from rlmd.store.records import Record
 from rlmd.store.roots import Roots
 from rlmd.store.store import Store
 from rlmd_worker.job import Job, as_run_error
+from rlmd_worker.memory.recall import Memory, Recall
 from rlmd_worker.ports import Stop
 from rlmd_worker.runtime import Runtime
 from rlmd_worker.sources.files import TenantOrigin
+from rlmd_worker.tenancy import Tenancy
 
 logger = logging.getLogger(__name__)
 
@@ -37,14 +40,15 @@ class LeasedRun:
         self._store = store
         self._closing = closing
         self._lock = threading.Lock()
+        self.stop = Stop()
+        self.stop.trust_until(time.monotonic() + store.settings.lease_s * 0.7)
         self.record = store.runs.append(record, [RunStarted(worker=worker)])
         self.token = self.record.events
-        self.stop = Stop()
 
-    def work(self, runtime: Runtime) -> None:
+    def work(self, runtime: Runtime, memory: Memory) -> None:
         try:
             self.history = self._patiently(lambda: self._store.logs.history(self.record))
-            self._drive(runtime)
+            self._drive(runtime, memory)
         except (RunReleased, NotFound):
             # This does nothing if the run was cancelled or taken over.
             with suppress(RunReleased, RedisError):
@@ -60,7 +64,7 @@ class LeasedRun:
                 self.history.apply(event)
                 _log(event)
 
-    def _drive(self, runtime: Runtime) -> None:
+    def _drive(self, runtime: Runtime, memory: Memory) -> None:
         store, tenant = self._store, self.record.tenant
         if (lost := self.record.summary.lost_workers) >= MAX_LOST_WORKERS:
             turn = self.history.turns[-1] if self.history.turns else None
@@ -74,7 +78,12 @@ class LeasedRun:
         except Exception as cause:
             return self.append(self.history.finish(as_run_error(cause)))
         origin = TenantOrigin(tenant, store.files, Roots(store.settings, tenant))
-        return Job(runtime, self, self.stop, origin, self._store_artifact, recorded).run()
+        skills = self._patiently(lambda: store.skills.of(tenant))
+        wanted = self.history.spec.memory
+        reads = wanted.read and memory.settings.enabled
+        advice = Recall(memory, store.guidelines(tenant), wanted.scope) if reads else None
+        tenancy = Tenancy(origin, self._store_artifact, skills, advice)
+        return Job(runtime, self, self.stop, tenancy, recorded).run()
 
     def _recorded(self) -> History | None:
         if not (run_id := self.history.queued.replay_of):

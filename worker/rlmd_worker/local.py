@@ -14,10 +14,12 @@ from rlmd.contract.history import History
 from rlmd.contract.results import FileFacts
 from rlmd.errors import Invalid, RunFailure
 from rlmd.settings import Settings
+from rlmd.store.skills import installed_skills
 from rlmd_worker.job import Job
 from rlmd_worker.ports import Stop
 from rlmd_worker.runtime import Runtime, open_runtime
 from rlmd_worker.sources.files import copy_measured, open_input
+from rlmd_worker.tenancy import Tenancy
 
 TRAJECTORY = "trajectory.jsonl"
 ARTIFACTS = "artifacts"
@@ -66,7 +68,8 @@ class LocalRun:
         self.folder.mkdir(parents=True, exist_ok=True)
         log = FileLog(self.folder / TRAJECTORY, self.queued, show)
         log.append(RunStarted(worker="local"))
-        Job(runtime, log, stop, self.origin, self._store_artifact, self.recorded).run()
+        tenancy = Tenancy(self.origin, self._store_artifact, installed_skills(runtime.settings))
+        Job(runtime, log, stop, tenancy, self.recorded).run()
         return log.history
 
     def _store_artifact(self, file: FileFacts, path: Path) -> None:

@@ -21,6 +21,8 @@ from rlmd.store.chores import Chore
 from rlmd.store.store import Store
 from rlmd.store.workers import WorkerReport
 from rlmd_worker.keeper import Keeper
+from rlmd_worker.memory.mining import Miner
+from rlmd_worker.memory.recall import Memory
 from rlmd_worker.retention import expire
 from rlmd_worker.runtime import Runtime, open_runtime
 from rlmd_worker.slots import Slots
@@ -30,7 +32,9 @@ logger = logging.getLogger(__name__)
 
 GRACE_S = 5
 CHORE_HOLD_S = 30
+MINING_HOLD_S = 600
 WEBHOOK_SENDERS = 4
+MINERS = 2
 
 ChoreHandler = Callable[[Chore], float | None]
 """Does a chore, and returns the seconds until it should be tried again, if it should."""
@@ -50,7 +54,8 @@ class Worker:
         self._store = store
         self._runtime = runtime
         self._closing = threading.Event()
-        self._slots = Slots(self._name, store, runtime, self._closing)
+        self._memory = Memory(store)
+        self._slots = Slots(self._name, store, runtime, self._memory, self._closing)
 
     def run(self) -> None:
         store, keeper = self._store, Keeper(self._store, self._slots)
@@ -62,9 +67,16 @@ class Worker:
         self._repeat(1, self._report)
         self._repeat(0, self._slots.fill_one)
         self._do_chores("archive", lambda chore: store.logs.archive(chore.subject))
-        self._do_chores("purge", lambda chore: store.purge(chore.subject))
+        self._do_chores("purge", lambda chore: store.purge(*chore.subject.split("/")))
         for _ in range(WEBHOOK_SENDERS):
             self._do_chores("webhook", partial(deliver_webhook, store))
+        self._repeat(0, partial(store.errands.serve_one, {"search": self._memory.search}))
+        if store.settings.memory.enabled:
+            miner = Miner(self._memory, self._runtime)
+            self._repeat(1, self._memory.keep_up)
+            self._do_chores("ingest", miner.mine_upload, MINING_HOLD_S)
+            for _ in range(MINERS):
+                self._do_chores("mine", miner.mine_run, MINING_HOLD_S)
         if days := store.settings.retention_days:
             self._repeat(min(days * 86_400 / 4, 600), partial(expire, store, days))
         logger.info("The worker is taking runs.", extra=facts(worker=self._name))
@@ -82,12 +94,12 @@ class Worker:
         )
         self._store.workers.report(self._name, report)
 
-    def _do_chores(self, kind: str, handle: ChoreHandler) -> None:
+    def _do_chores(self, kind: str, handle: ChoreHandler, hold_s: float = CHORE_HOLD_S) -> None:
         chores = self._store.chores
 
         def do_those_due() -> None:
-            while not self._closing.is_set() and (chore := chores.take(kind, CHORE_HOLD_S)):
-                current_run.set(chore.subject)
+            while not self._closing.is_set() and (chore := chores.take(kind, hold_s)):
+                current_run.set(chore.subject.rpartition("/")[2])
                 delay_s = None
                 with suppress(NotFound):  # The run was deleted.
                     delay_s = handle(chore)

@@ -1,12 +1,13 @@
 """What the engine needs from the world, as small interfaces."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from rlmd.contract.events import Event, ModelReplied
+from rlmd.contract.guidelines import ShownGuideline
 from rlmd.contract.history import History
 from rlmd.contract.results import CheckResult, FileFacts
 from rlmd.contract.results import Ending as Ending
@@ -22,13 +23,21 @@ class Stop:
 
     def __init__(self) -> None:
         self._reason: RlmdError | None = None
-        self._deadline = float("inf")
+        self._deadline = self._trusted_until = float("inf")
 
     def set(self, reason: RlmdError) -> None:
         self._reason = self._reason or reason
 
     def expire_in(self, seconds: float) -> None:
         self._deadline = time.monotonic() + seconds
+
+    def trust_until(self, moment: float) -> None:
+        """The time, on the monotonic clock, up to which the run is certainly this worker's."""
+        self._trusted_until = moment
+
+    def may_act(self) -> bool:
+        """False after a stall, until it is known that no other worker has taken over."""
+        return time.monotonic() < self._trusted_until and not self._reason
 
     def check(self) -> None:
         if self._reason:
@@ -83,6 +92,8 @@ class Submission:
     files: list[FileFacts]
     fault: str | None = None
     """Why the files could not be frozen."""
+    made_in: Path | None = None
+    """The working folder, which paths in the payload may name."""
     workbooks: tuple[WorkbookReport, ...] = ()
 
 
@@ -106,6 +117,23 @@ class Workspace(Protocol):
 class Checks(Protocol):
     def run(self, submission: Submission) -> tuple[Submission, list[CheckResult]]:
         """The submission in the form that was checked and will be delivered, and the verdicts."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    turn: int
+    source: str
+    """`cell`, or the name of a check."""
+    message: str
+    digest: str
+
+
+class Advice(Protocol):
+    """Guideline memory. It never raises: a memory that is away has no advice."""
+
+    def for_task(self, situation: str, tools: Sequence[str]) -> list[ShownGuideline]: ...
+
+    def for_failure(self, failure: Failure, seen: Collection[str]) -> list[ShownGuideline]: ...
 
 
 class Replies(Protocol):

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlmd.redaction import Redactor
 from rlmd.settings import Settings
+from rlmd_worker.previews import Previews
 from rlmd_worker.sandbox.pool import SandboxPool
 from rlmd_worker.sandbox.scratch import Scratch
 
@@ -22,6 +23,7 @@ class Runtime:
     pool: SandboxPool
     models: "ModelCatalog"
     scratch: Path
+    previews: Previews = field(default_factory=Previews)
 
 
 @contextmanager

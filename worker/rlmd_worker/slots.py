@@ -12,6 +12,7 @@ from rlmd.logs import current_run
 from rlmd.store.store import Store
 from rlmd_worker.headroom import has_memory_to_spare
 from rlmd_worker.leased import LeasedRun
+from rlmd_worker.memory.recall import Memory
 from rlmd_worker.runtime import Runtime
 
 logger = logging.getLogger(__name__)
@@ -22,10 +23,13 @@ SUSPECT_AFTER = 2
 
 
 class Slots:
-    def __init__(self, name: str, store: Store, runtime: Runtime, closing: threading.Event) -> None:
+    def __init__(
+        self, name: str, store: Store, runtime: Runtime, memory: Memory, closing: threading.Event
+    ) -> None:
         self._name = name
         self._store = store
         self._runtime = runtime
+        self._memory = memory
         self._closing = closing
         self._held: dict[LeasedRun, threading.Thread] = {}
         self._freed = threading.Event()
@@ -68,7 +72,7 @@ class Slots:
     def _work(self, run: LeasedRun) -> None:
         current_run.set(run.record.id)
         try:
-            run.work(self._runtime)
+            run.work(self._runtime, self._memory)
         except Exception:
             logger.exception("The run is left for its lease to expire.")
         finally:

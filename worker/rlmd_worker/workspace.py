@@ -18,6 +18,19 @@ from rlmd_worker.sources.files import InputFiles
 
 # A sandbox may be killed from outside through no fault of its own.
 TRIES = 3
+FLUSHABLE = (
+    ".txt",
+    ".csv",
+    ".tsv",
+    ".json",
+    ".jsonl",
+    ".md",
+    ".log",
+    ".html",
+    ".xml",
+    ".sql",
+    ".py",
+)
 
 
 @dataclass
@@ -61,7 +74,7 @@ class Sandboxes:
         for _ in range(TRIES):
             folder = self.new_folder()
             if with_inputs:
-                arguments = arguments | {"inputs": self.inputs.place_in(folder, allow_writes=False)}
+                arguments = arguments | {"inputs": self.inputs.originals()}
             with self.open(folder, readable) as sandbox:
                 result = sandbox.call(function, arguments, timeout_s, self.stop)
             if collect and result.ending == "ok":
@@ -95,7 +108,9 @@ class RunWorkspace:
             self.close()
             remove_tree(self._folder)
             self._folder.mkdir()
-            inputs = self._sandboxes.inputs.place_in(self._folder, allow_writes=True)
+            inputs = self._sandboxes.inputs.place_in(
+                self._folder, self._sandboxes.disk_mb, self._stop
+            )
             try:
                 self._sandbox = self._sandboxes.open(self._folder, seed=self._seed)
                 self._sandbox.bind(inputs, list(self._sandboxes.spec.outputs), self._stop)
@@ -119,11 +134,22 @@ class RunWorkspace:
         inputs = self._sandboxes.inputs.by_input.values()
         originals = {file.place: file.source.sha256 for file in inputs}
         max_bytes = self._sandboxes.disk_mb * 2**20
+        max_bytes += sum(file.source.size for file in inputs if file.writable)
         try:
             files = freeze_files(self._folder, self._frozen, originals, max_bytes, self._stop)
         except Invalid as error:
             return Submission(payload, self._frozen, [], fault=str(error))
-        return Submission(payload, self._frozen, files)
+        submission = Submission(payload, self._frozen, files, made_in=self._folder)
+        if names := self._unfinished(files):
+            fault = f"{names[0]} is still open for writing, so it is incomplete; close it first."
+            return replace(submission, fault=fault)
+        return submission
+
+    def _unfinished(self, files: list[FileFacts]) -> list[str]:
+        """Flushing completes a text file, but a workbook, archive or database needs closing."""
+        names = [file.name for file in files if not file.name.lower().endswith(FLUSHABLE)]
+        still_open = self._sandbox.open_for_writing() if names and self._sandbox else []
+        return [name for name in names if str(self._folder / name) in still_open]
 
     def keep(self, submission: Submission) -> None:
         for file in submission.files:

@@ -3,11 +3,12 @@
 import json
 from pathlib import Path
 
+from rlmd.cli.options import read_file
 from rlmd.cli.turns import TurnPrinter
 from rlmd.contract.documents import parse_json, validate
-from rlmd.contract.events import EVENT, RunFinished, RunPrepared, RunQueued
+from rlmd.contract.events import RunFinished, RunPrepared, RunQueued
 from rlmd.contract.handles import Handle, find_handles, map_handles
-from rlmd.contract.history import History
+from rlmd.contract.history import parse_trajectory
 from rlmd.contract.ids import new_id
 from rlmd.contract.run import Run
 from rlmd.contract.spec import RunSpec
@@ -15,18 +16,19 @@ from rlmd.errors import Invalid, RequestError
 from rlmd.logs import configure_logs
 from rlmd.settings import Settings
 from rlmd.store.admission import check_choices
+from rlmd.store.skills import installed_skills
 from rlmd_worker.local import ARTIFACTS, LocalOrigin, LocalRun, run_locally
 
 
 def plan_run(task: Path, settings: Settings, out: Path) -> LocalRun:
-    spec = validate(RunSpec, parse_json(_read(task)))
+    spec = validate(RunSpec, parse_json(read_file(task)))
     settings.require_model()
-    check_choices(spec, settings)
+    check_choices(spec, settings, installed_skills(settings))
     if spec.webhook:
         raise Invalid("is only sent by the service", field="webhook")
 
     def located(where: str, handle: Handle) -> dict[str, object]:
-        path = _existing((task.parent / Path(handle.reference).expanduser()).absolute(), where)
+        path = _existing((task.parent / handle.reference).absolute(), where)
         return {"$file": str(path), "writable": handle.writable}
 
     spec.inputs = map_handles(spec.inputs, located)
@@ -36,7 +38,7 @@ def plan_run(task: Path, settings: Settings, out: Path) -> LocalRun:
 
 
 def plan_replay(trajectory: Path, inputs: Path | None, out: Path) -> LocalRun:
-    recorded = read_trajectory(trajectory)
+    recorded = parse_trajectory(read_file(trajectory))
     if not (prepared := recorded.last(RunPrepared)):
         raise RequestError(f"{trajectory} has no turns to replay.")
     paths = {}
@@ -49,17 +51,13 @@ def plan_replay(trajectory: Path, inputs: Path | None, out: Path) -> LocalRun:
     return LocalRun(queued, LocalOrigin(paths), out / queued.run_id, recorded)
 
 
-def read_trajectory(path: Path) -> History:
-    lines = [line for line in _read(path).splitlines() if line.strip()]
-    try:
-        return History(map(EVENT.validate_json, lines))
-    except (ValueError, IndexError):
-        raise RequestError(f"{path} is not a trajectory that this rlmd can read.") from None
-
-
 def execute(settings: Settings, planned: LocalRun, as_json: bool) -> Run:
     """Turns go to standard error and the result to standard output."""
     configure_logs(settings, "warning")
+    try:
+        planned.folder.mkdir(parents=True)
+    except OSError as error:
+        raise RequestError(f"Choose another --out: {error}.") from None
     printer = TurnPrinter(quiet=as_json)
     history = run_locally(settings, planned, printer.show)
     run = Run.detailed(history.summary, history.last(RunFinished))
@@ -77,10 +75,3 @@ def _existing(path: Path, where: str) -> Path:
     if not path.is_file():
         raise Invalid(f"{path} is not a file", field=f"inputs.{where}")
     return path
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise RequestError(f"{path} cannot be read: {error.strerror}.") from None

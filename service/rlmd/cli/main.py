@@ -5,7 +5,7 @@ import sys
 import typer
 
 from rlmd import __version__
-from rlmd.cli import running, serving
+from rlmd.cli import memory, running, serving
 from rlmd.cli.options import EXIT_UNUSABLE
 from rlmd.errors import RlmdError
 
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 for command in (serving.serve, serving.api, serving.worker, running.run, running.replay):
     app.command()(command)
+app.add_typer(memory.app, name="memory")
 
 
 def _show_version(asked: bool) -> None:

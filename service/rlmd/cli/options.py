@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from rlmd.errors import RequestError
+
 if TYPE_CHECKING:
     from rlmd.settings import Settings
 
@@ -13,6 +15,8 @@ EXIT_UNUSABLE = 2
 
 Config = Annotated[Path | None, Option(help="A settings file, such as rlmd.toml.")]
 DataDir = Annotated[Path | None, Option(help="Where state is kept.  [default: rlmd-data]")]
+Url = Annotated[str, Option(envvar="RLMD_URL", help="The service's address.")]
+LOCAL_URL = "http://127.0.0.1:8000"
 AsJson = Annotated[bool, Option("--json", help="Print the whole run as JSON, and no turns.")]
 
 
@@ -20,3 +24,10 @@ def settings_from(**options: Any) -> "Settings":
     from rlmd.settings import load_settings
 
     return load_settings(**options)
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise RequestError(f"{path} cannot be read: {error.strerror}.") from None

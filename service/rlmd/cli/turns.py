@@ -31,7 +31,7 @@ class TurnPrinter:
                 if event.code is None:
                     self.note(event.content or "(an empty reply)", "yellow")
                 else:
-                    code = Syntax(_inert(event.code), "python", theme="ansi_dark", word_wrap=True)
+                    code = Syntax(inert(event.code), "python", theme="ansi_dark", word_wrap=True)
                     self._console.print(Padding(code, (0, 2)))
             case CellFinished():
                 self.note(event.output, "cyan")
@@ -51,7 +51,7 @@ class TurnPrinter:
 
     def note(self, text: str, style: str = "dim") -> None:
         if text.strip():
-            self._console.print(Text(_inert(text.rstrip()), style), soft_wrap=True)
+            self._console.print(Text(inert(text.rstrip()), style), soft_wrap=True)
 
 
 def _conclusion(event: RunFinished) -> str:
@@ -64,6 +64,6 @@ def _conclusion(event: RunFinished) -> str:
     )
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """Without the control characters that a terminal would obey."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
+from rlmd.contract.guidelines import ShownGuideline
 from rlmd.contract.results import (
     CheckResult,
     Divergence,
@@ -54,6 +55,11 @@ class RunPrepared(BaseEvent):
     type: Literal["run.prepared"] = "run.prepared"
     seed: int
     sources: list[Source]
+    columns: dict[str, dict[str, str]] = Field({}, description="The types in each table input.")
+    situation: str = Field("", description="The text by which guidelines were looked up.")
+    guidelines: list[ShownGuideline] = []
+    skills: list[str] = []
+    verifiers: dict[str, str] = Field({}, description="The code of the skills' checks.")
     system: str
     prompt: str
 
@@ -119,6 +125,7 @@ class FeedbackSent(BaseEvent):
     type: Literal["feedback.sent"] = "feedback.sent"
     turn: int
     text: str
+    guidelines: list[ShownGuideline] = []
 
 
 class ContextFolded(BaseEvent):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from rlmd.contract.events import (
+    EVENT,
     BaseEvent,
     CellFinished,
     Event,
@@ -17,8 +18,10 @@ from rlmd.contract.events import (
     RunStarted,
     SubmissionChecked,
 )
+from rlmd.contract.guidelines import ShownGuideline
 from rlmd.contract.results import Divergence, RunError
 from rlmd.contract.run import RunSummary
+from rlmd.errors import Invalid
 
 Kind = TypeVar("Kind", bound=BaseEvent)
 
@@ -81,6 +84,11 @@ class History:
         return submission if submission and submission.accepted else None
 
     @property
+    def shown_guidelines(self) -> list[ShownGuideline]:
+        events: list[RunPrepared | FeedbackSent] = [*self.all(RunPrepared), *self.all(FeedbackSent)]
+        return [guideline for event in events for guideline in event.guidelines]
+
+    @property
     def worked_seconds(self) -> float:
         """Time spent on workers. A lost worker's time counts up to its last event."""
         total, since = 0.0, None
@@ -116,3 +124,11 @@ class History:
             finished.payload, finished.artifacts = accepted.payload, accepted.files
             finished.workbooks = accepted.workbooks
         return finished
+
+
+def parse_trajectory(jsonl: bytes) -> History:
+    lines = jsonl.removeprefix(b"\xef\xbb\xbf").splitlines()
+    try:
+        return History(EVENT.validate_json(line) for line in lines if line.strip())
+    except (ValueError, IndexError):
+        raise Invalid("This is not a trajectory that this rlmd can read.") from None

@@ -29,6 +29,13 @@ SHORTHANDS: dict[str, Schema] = {
     "Any": {},
 }
 ANY_VALUE: Schema = {"not": {"type": "null"}}
+DECIDE_THE_TYPE = {"type", "$ref", "enum", "const", "anyOf", "oneOf", "allOf", "not"}
+OTHER_KEYWORDS = {
+    *("$schema", "$id", "$anchor", "$dynamicAnchor", "$defs", "$comment", "definitions", "title"),
+    *("description", "default", "examples", "example", "deprecated", "readOnly", "writeOnly"),
+    *("then", "else", "minContains", "maxContains", "contentEncoding", "contentMediaType"),
+    *("discriminator", "exclusiveMinimum", "exclusiveMaximum"),
+}
 
 
 def output_schemas(outputs: Outputs) -> dict[str, Schema]:
@@ -88,21 +95,29 @@ def _check_schema(schema: Schema, name: str) -> None:
         dialect = validator_for(schema, default=Draft202012Validator)
         dialect.check_schema(schema)
         resource = Resource.from_contents(schema, default_specification=DRAFT202012)
-        _check_references(resource, Registry().resolver_with_root(resource))
+        unknown = _unknown_keywords(resource, Registry().resolver_with_root(resource), dialect)
     except SchemaError as error:
         raise Invalid(f"is not a JSON Schema: {error.message[:300]}", field=name) from None
     except Unresolvable as error:
         raise Invalid(f"refers to {error.ref[:200]}, outside the schema", field=name) from None
     except (TypeError, AttributeError, ValueError, OverflowError, RecursionError):
         raise Invalid("is not a JSON Schema", field=name) from None
-    # JSON Schema ignores unknown keywords, so {"total": "float"} would check nothing at all.
-    if schema and not any(keyword in dialect.VALIDATORS for keyword in schema):
-        raise Invalid('is a JSON Schema that checks nothing; give it a "type"', field=name)
+    # JSON Schema ignores unknown keywords, and `properties` says nothing about a value that is no
+    # object. Either slip would leave an answer unchecked.
+    if unknown:
+        raise Invalid(f"{unknown[0][:80]!r} is not a JSON Schema keyword", field=name)
+    if schema and not schema.keys() & DECIDE_THE_TYPE:
+        raise Invalid('is a JSON Schema that takes any type; give it a "type"', field=name)
 
 
-def _check_references(resource: Resource[Any], resolver: Any) -> None:
+def _unknown_keywords(resource: Resource[Any], resolver: Any, dialect: Any) -> list[str]:
+    """Also resolves every reference."""
     resolver = resolver.in_subresource(resource)
-    if isinstance(resource.contents, dict) and "$ref" in resource.contents:
-        resolver.lookup(resource.contents["$ref"])
+    schema = resource.contents if isinstance(resource.contents, dict) else {}
+    if "$ref" in schema:
+        resolver.lookup(schema["$ref"])
+    known = dialect.VALIDATORS.keys() | OTHER_KEYWORDS
+    unknown = [key for key in schema if key not in known and not key.startswith("x-")]
     for part in resource.subresources():
-        _check_references(part, resolver)
+        unknown += _unknown_keywords(part, resolver, dialect)
+    return unknown

@@ -1,5 +1,6 @@
 """The parts of a run's result."""
 
+import re
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -53,3 +54,10 @@ class FileSource(FileFacts):
 
 
 Source = FileSource
+
+
+def last_error_line(error: str) -> str:
+    """The exception that a traceback ends with, without the hint that may follow it."""
+    lines = [line for line in error.splitlines() if line.strip() and not line.startswith("Hint:")]
+    raised = [line for line in lines if re.match(r"[\w.]+(Error|Exception|Exit|Interrupt)\b", line)]
+    return (raised or lines or [""])[-1][:300]

@@ -5,9 +5,10 @@ import json
 import warnings
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from rlmd.contract.documents import Document
+from rlmd.contract.guidelines import MemorySpec
 from rlmd.contract.handles import check_inputs
 from rlmd.contract.outputs import Outputs, check_outputs
 
@@ -25,28 +26,28 @@ class Limits(Document):
     memory_mb: int = Field(4096, ge=128, description="For one sandbox.")
 
 
+def _defines_validate(code: str) -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(code, "validator")
+            compile(module, "validator", "exec")
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise ValueError(f"does not compile: {error}") from None
+    functions = (s for s in module.body if isinstance(s, ast.FunctionDef | ast.AsyncFunctionDef))
+    if not any(function.name == "validate" for function in functions):
+        raise ValueError("must define validate(payload, inputs, files)")
+    return code
+
+
+ValidatorCode = Annotated[str, Field(max_length=100_000), AfterValidator(_defines_validate)]
+
+
 class PythonValidator(Document):
     """Defines `validate(payload, inputs, files)`, which rejects by raising or with a message."""
 
     type: Literal["python"] = "python"
     name: str | None = Field(None, min_length=1, max_length=100, description="Shown to the model.")
-    code: str = Field(max_length=100_000, description="Never shown to the model.")
-
-    @field_validator("code")
-    @classmethod
-    def _defines_validate(cls, code: str) -> str:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                module = ast.parse(code, "validator")
-                compile(module, "validator", "exec")
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            raise ValueError(f"does not compile: {error}") from None
-        functions = (
-            s for s in module.body if isinstance(s, ast.FunctionDef | ast.AsyncFunctionDef)
-        )
-        if not any(function.name == "validate" for function in functions):
-            raise ValueError("must define validate(payload, inputs, files)")
-        return code
+    code: ValidatorCode = Field(description="Never shown to the model.")
 
 
 class Webhook(Document):
@@ -70,11 +71,15 @@ class RunSpec(Document):
         ["answer"], description="Names, or names mapped to a type or a JSON Schema."
     )
     validators: list[PythonValidator] = Field([], max_length=50)
-    skills: list[str] = Field([], max_length=50)
+    skills: list[str] | None = Field(
+        None, max_length=50, description="If null, they are chosen from the task and inputs."
+    )
+    skip_skills: list[str] = Field([], max_length=50, description="Never used, even `core`.")
     tools: list[str] = Field([], max_length=100)
     model: str = Field("default", description="One of the service's model aliases.")
     engine: Literal["auto", "default"] = "auto"
     limits: Limits = Limits()
+    memory: MemorySpec = MemorySpec()
     webhook: Webhook | None = Field(None, description="Told when the run ends.")
     metadata: Annotated[dict[str, Any], AfterValidator(_check_metadata)] = Field(
         {}, max_length=32, description="Returned with the run, and never shown to the model."

@@ -1,11 +1,12 @@
 """The refusals that depend on settings and stored data. They come before a run is queued."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 
 import httpx
 
 from rlmd.contract.handles import find_handles
+from rlmd.contract.skills import Skill, choose_skills
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import Invalid, RequestError
 from rlmd.settings import Settings, TenantSettings
@@ -13,17 +14,17 @@ from rlmd.store.files import Files
 from rlmd.store.roots import Roots
 
 
-def check_choices(spec: RunSpec, settings: Settings) -> None:
+def check_choices(spec: RunSpec, settings: Settings, skills: Mapping[str, Skill]) -> None:
     """A request can only pick among what the operator has set up."""
     _require_known("model", [spec.model], settings.models)
-    _require_known("skills", spec.skills, ())
+    choose_skills(spec, (), skills)
     _require_known("tools", spec.tools, ())
     if spec.limits.memory_mb > settings.max_memory_mb:
         raise Invalid(f"must be at most {settings.max_memory_mb}", field="limits.memory_mb")
 
 
-def admit(spec: RunSpec, tenant: str, settings: Settings, files: Files) -> None:
-    check_choices(spec, settings)
+def check_reach(spec: RunSpec, tenant: str, settings: Settings, files: Files) -> None:
+    """Everything that the spec points at must be the tenant's to use."""
     if spec.webhook:
         check_webhook_url(spec.webhook.url, settings.tenants[tenant])
     for where, handle in find_handles(spec.inputs).items():

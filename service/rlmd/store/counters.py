@@ -27,7 +27,7 @@ def count_events(events: Iterable[Event]) -> Counts:
     for event in events:
         match event:
             case ModelReplied(usage=CallUsage() as usage):
-                _count_call(counts, usage, event.seconds)
+                count_call(usage, event.seconds, counts)
             case CellFinished():
                 counts[f"cells:{event.ending}"] += 1
                 _observe(counts, "cell_seconds", event.seconds)
@@ -49,7 +49,16 @@ def read_counts(redis: Redis, tenants: Iterable[str]) -> Counts:
     return totals
 
 
-def _count_call(counts: Counts, usage: CallUsage, seconds: float) -> None:
+def add_counts(redis: Redis, tenant: str, counts: Counts) -> None:
+    """For spending that belongs to no run's log."""
+    with redis.pipeline() as pipeline:
+        for name, amount in counts.items():
+            pipeline.hincrbyfloat(f"rlmd:counters:{tenant}", name, amount)
+        pipeline.execute()
+
+
+def count_call(usage: CallUsage, seconds: float, counts: Counts | None = None) -> Counts:
+    counts = defaultdict(float) if counts is None else counts
     counts["model_calls"] += 1
     counts["tokens:prompt"] += usage.prompt_tokens
     counts["tokens:completion"] += usage.completion_tokens
@@ -59,6 +68,7 @@ def _count_call(counts: Counts, usage: CallUsage, seconds: float) -> None:
     else:
         counts["cost_usd"] += usage.cost_usd
     _observe(counts, "model_seconds", seconds)
+    return counts
 
 
 def _observe(counts: Counts, name: str, seconds: float) -> None:

@@ -6,11 +6,14 @@ again.
 
 import secrets
 from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from redis import Redis
 from rq import Queue
 from rq.exceptions import DequeueTimeout
+from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from rlmd.settings import Settings
@@ -26,14 +29,24 @@ class _Queue(Queue):
         return cls.lpop([queue_key], timeout, connection)
 
 
+def open_queue(name: str, redis: Redis) -> Queue:
+    return _Queue(name, connection=redis, serializer=JSONSerializer)
+
+
+def take_job(queues: Iterable[Queue], redis: Redis) -> Job | None:
+    """From the first queue that has one. Waits a second at most."""
+    with suppress(DequeueTimeout):
+        if taken := _Queue.dequeue_any(queues, 1, connection=redis, serializer=JSONSerializer):
+            redis.delete(taken[0].key)
+            return taken[0]
+    return None
+
+
 class RunQueue:
     def __init__(self, redis: Redis, settings: Settings) -> None:
         self._redis = redis
         self._tenants = settings.tenants
-        self._queues = {
-            tenant: _Queue(f"runs-{tenant}", connection=redis, serializer=JSONSerializer)
-            for tenant in settings.tenants
-        }
+        self._queues = {tenant: open_queue(f"runs-{tenant}", redis) for tenant in settings.tenants}
         self._turns = deque(self._queues.values())
 
     def offer(self, tenant: str, run_id: str, *, at_front: bool = False) -> None:
@@ -60,17 +73,9 @@ class RunQueue:
             if run_id not in offered:
                 self.offer(tenant, run_id.decode(), at_front=True)
 
-    def take(self, timeout_s: int = 1) -> str | None:
+    def take(self) -> str | None:
         """The next run's id. Tenants take turns, so one's backlog does not hold up another."""
-        try:
-            taken = _Queue.dequeue_any(
-                self._turns, timeout_s, connection=self._redis, serializer=JSONSerializer
-            )
-        except DequeueTimeout:
+        if not (job := take_job(self._turns, self._redis)):
             return None
-        if taken is None:
-            return None
-        job, queue = taken
-        self._turns.rotate(-1 - [each.name for each in self._turns].index(queue.name))
-        self._redis.delete(job.key)
+        self._turns.rotate(-1 - [queue.name for queue in self._turns].index(job.origin))
         return str(job.args[0])

@@ -28,7 +28,7 @@ class Roots:
 
     def locate_file(self, reference: str) -> Path:
         path = self.locate(reference)
-        if not path.is_file():
+        if not path.is_file() or Path(reference).name in ("", ".."):
             raise Invalid(f"{reference[:200]} is not a file")
         return path
 

@@ -12,17 +12,20 @@ from rlmd.contract.results import RunError
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import Conflict, Invalid, RunReleased
 from rlmd.settings import Settings
-from rlmd.store.admission import admit
+from rlmd.store.admission import check_choices, check_reach
 from rlmd.store.blobs import Blobs
 from rlmd.store.chores import Chores
 from rlmd.store.connection import connect
+from rlmd.store.errands import Errands
 from rlmd.store.files import Files
+from rlmd.store.guidelines import Guidelines
 from rlmd.store.indexes import lasting_indexes, status_index
 from rlmd.store.leases import Leases
 from rlmd.store.logs import Logs, run_prefix, stream_key
 from rlmd.store.queue import RunQueue
 from rlmd.store.records import Record, record_key
 from rlmd.store.runs import Idempotency, Runs
+from rlmd.store.skills import Skills
 from rlmd.store.workers import Workers
 
 # A worker that was still storing something when its run was deleted has finished by then.
@@ -37,10 +40,20 @@ class Store:
         self.files = Files(self.blobs)
         self.runs = Runs(self.redis, settings)
         self.logs = Logs(self.redis, self.blobs)
+        self.skills = Skills(self.redis, settings)
         self.queue = RunQueue(self.redis, settings)
         self.leases = Leases(self.redis, settings.lease_s)
         self.chores = Chores(self.redis)
         self.workers = Workers(self.redis)
+        self.errands = Errands(self.redis)
+
+    def guidelines(self, tenant: str) -> Guidelines:
+        return Guidelines(self.redis, tenant)
+
+    def ingest(self, tenant: str, trajectory: bytes) -> None:
+        folder = f"ingest/{tenant}/{new_id('trajectory')}"
+        self.blobs.put(f"{folder}/events.jsonl", trajectory)
+        self.chores.schedule("ingest", folder)
 
     def submit(
         self, tenant: str, spec: RunSpec, key: str | None = None, replay_of: str | None = None
@@ -50,7 +63,8 @@ class Store:
         if idempotency and (earlier := self.runs.find_repeat(tenant, idempotency)):
             return earlier
         if not replay_of:
-            admit(spec, tenant, self.settings, self.files)
+            check_choices(spec, self.settings, self.skills.of(tenant))
+            check_reach(spec, tenant, self.settings, self.files)
             self._refuse_blind_cost_cap(spec)
         queued = RunQueued(run_id=new_id("run"), spec=spec, replay_of=replay_of)
         record = self.runs.create(tenant, queued, idempotency)
@@ -63,6 +77,8 @@ class Store:
         chores = []
         if events[-1].type == "run.finished":
             chores = ["archive", *(["webhook"] if history.spec.webhook else [])]
+            if events[-1].status != "cancelled" and self._may_teach(history):
+                chores.append("mine")
         return self.runs.append(record, events, chores=chores)
 
     def requeue(self, record: Record, reason: Literal["shutdown", "worker_lost"]) -> None:
@@ -96,12 +112,18 @@ class Store:
             # After its expiry, the key may have passed to another run.
             if idempotency_key and self.redis.hget(idempotency_key, "run_id") == record.id.encode():
                 pipeline.delete(idempotency_key)
-            self.chores.schedule("purge", record.id, SECOND_PURGE_S, pipeline)
+            self.chores.schedule("purge", f"{record.tenant}/{record.id}", SECOND_PURGE_S, pipeline)
             pipeline.execute()
-        self.purge(record.id)
+        self.purge(record.tenant, record.id)
 
-    def purge(self, run_id: str) -> None:
+    def purge(self, tenant: str, run_id: str) -> None:
+        self.guidelines(tenant).forget_run(run_id)
         self.blobs.delete_under(run_prefix(run_id))
+
+    def _may_teach(self, history: History) -> bool:
+        writes = self.settings.memory.enabled and history.spec.memory.write
+        eventful = history.shown_guidelines or any(turn.went_wrong for turn in history.turns)
+        return bool(writes and eventful and not history.queued.replay_of)
 
     def _refuse_blind_cost_cap(self, spec: RunSpec) -> None:
         # Only workers know prices. With none alive, the one that takes the run refuses it.

@@ -1,9 +1,10 @@
 """All the checks of one run, in order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from rlmd.contract.results import CheckResult
+from rlmd.contract.spec import PythonValidator
 from rlmd_worker.checks import contract, workbooks
 from rlmd_worker.checks.validators import check_with_python
 from rlmd_worker.ports import Submission
@@ -13,10 +14,11 @@ Check = Callable[[Submission, Sandboxes], CheckResult]
 
 
 class CheckSuite:
-    def __init__(self, sandboxes: Sandboxes) -> None:
+    def __init__(self, sandboxes: Sandboxes, verifiers: Mapping[str, str]) -> None:
         self._sandboxes = sandboxes
         self._checks: dict[str, Check] = {}
-        for number, validator in enumerate(sandboxes.spec.validators, 1):
+        of_skills = [PythonValidator(name=f"skill:{k}", code=code) for k, code in verifiers.items()]
+        for number, validator in enumerate([*sandboxes.spec.validators, *of_skills], 1):
             name = validator.name or f"validator_{number}"
             if name in (*self.names, workbooks.NAME):
                 name = f"{name}_{number}"

@@ -4,7 +4,7 @@ import time
 
 from rlmd.contract.events import CellFinished, SandboxRebuilt
 from rlmd.contract.history import Turn
-from rlmd.contract.results import SURVIVED
+from rlmd.contract.results import SURVIVED, last_error_line
 from rlmd.errors import SandboxUnavailable
 from rlmd_worker.ports import CellResult, Log, Workspace
 
@@ -70,7 +70,7 @@ def _difference(logged: CellFinished, again: CellResult) -> str | None:
     if "timeout" in (logged.ending, again.ending):
         return "was interrupted, and may have stopped at another point"
     if again.error and again.error != logged.error:
-        return f"failed this time: {again.error.strip().splitlines()[-1][:200]}"
+        return f"failed this time: {last_error_line(again.error)}"
     if (again.ending, again.output) != (logged.ending, logged.output):
         return "printed something else"
     return None

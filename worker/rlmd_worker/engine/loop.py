@@ -6,10 +6,12 @@ from typing import Any
 
 from rlmd.contract.events import Event, FeedbackSent, SubmissionChecked
 from rlmd.contract.history import History, Turn
+from rlmd.contract.results import last_error_line
 from rlmd.errors import RunFailure
 from rlmd_worker.engine.cells import Cells
+from rlmd_worker.engine.failures import failures_of
 from rlmd_worker.engine.prompts import feedback
-from rlmd_worker.ports import Checks, Log, Replies, Workspace
+from rlmd_worker.ports import Advice, Checks, Log, Replies, Workspace
 
 BROKEN_CHECK_TRIES = 3
 
@@ -20,6 +22,7 @@ class Loop:
     replies: Replies
     workspace: Workspace
     checks: Checks
+    advice: Advice | None = None
 
     def __post_init__(self) -> None:
         self._cells = Cells(self.log, self.workspace)
@@ -37,7 +40,15 @@ class Loop:
             else:
                 _require_a_way_on(history)
                 self._cells.restore()
-                self.log.append(FeedbackSent(turn=turn.number, text=feedback(history)))
+                self.log.append(self._feedback(turn))
+
+    def _feedback(self, turn: Turn) -> FeedbackSent:
+        history, guidelines = self.log.history, []
+        if self.advice and (failures := failures_of(turn)):
+            seen = {guideline.id for guideline in history.shown_guidelines}
+            guidelines = self.advice.for_failure(failures[0], seen)
+        text = feedback(history, guidelines)
+        return FeedbackSent(turn=turn.number, text=text, guidelines=guidelines)
 
     def _execute(self, turn: int, code: str) -> list[Event]:
         finished, result = self._cells.run(turn, code)
@@ -80,5 +91,5 @@ def _out_of_turns(turns: list[Turn]) -> str:
         fault = next(check for check in submission.checks if check.verdict != "passed")
         return f"{message} The last was rejected by {fault.name}: {fault.message}"
     if cell and cell.error:
-        return f"{message} The last cell ended with: {cell.error.strip().splitlines()[-1]}"
+        return f"{message} The last cell ended with: {last_error_line(cell.error)}"
     return message

@@ -8,14 +8,16 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rlmd.contract.events import SandboxRebuilt
+from rlmd.contract.guidelines import ShownGuideline
 from rlmd.contract.handles import map_handles
 from rlmd.contract.history import History
 from rlmd.contract.results import SURVIVED
+from rlmd.contract.skills import Skill
 from rlmd.contract.spec import RunSpec
 from rlmd_worker.engine.replies import parse_reply
 
 VALUE_CHARACTERS = 600
-INPUTS_CHARACTERS = 12_000
+INPUTS_CHARACTERS = 14_000
 
 _TEMPLATES = Environment(
     loader=PackageLoader("rlmd_worker.engine"),
@@ -38,12 +40,18 @@ def clip(text: str, limit: int) -> str:
     return f"{text[: limit // 2]} … [{len(text) - limit:,} characters cut] … {text[-limit // 2 :]}"
 
 
-def system_prompt(libraries: Mapping[str, str]) -> str:
-    """The same for every run, so that providers can cache it."""
-    return render("system", libraries=", ".join(f"{n} {v}" for n, v in libraries.items()))
+def system_prompt(libraries: Mapping[str, str], skills: Sequence[Skill]) -> str:
+    """It holds nothing of the task, so that providers can cache it across runs."""
+    installed = ", ".join(f"{name} {version}" for name, version in libraries.items())
+    return render("system", libraries=installed, skills=skills)
 
 
-def task_prompt(spec: RunSpec, handles: Mapping[str, str], checks: Sequence[str]) -> str:
+def task_prompt(
+    spec: RunSpec,
+    handles: Mapping[str, str],
+    checks: Sequence[str],
+    guidelines: Sequence[ShownGuideline],
+) -> str:
     """`handles` describes each handle, by its Python expression."""
     kinds = dict.fromkeys(spec.outputs, "") if isinstance(spec.outputs, list) else spec.outputs
     return render(
@@ -52,12 +60,13 @@ def task_prompt(spec: RunSpec, handles: Mapping[str, str], checks: Sequence[str]
         inputs=_describe_inputs(spec.inputs, handles),
         outputs={name: _describe_output(kind) for name, kind in kinds.items()},
         checks=checks,
+        guidelines=guidelines,
         max_turns=spec.limits.max_turns,
         timeout_s=spec.limits.turn_timeout_s,
     )
 
 
-def feedback(history: History) -> str:
+def feedback(history: History, guidelines: Sequence[ShownGuideline]) -> str:
     """What to tell the model about its last turn."""
     turn = history.turns[-1]
     rebuilds = [event for event in history.all(SandboxRebuilt) if event.number > turn.reply.number]
@@ -66,6 +75,7 @@ def feedback(history: History) -> str:
         "feedback",
         problem=None if turn.cell else parse_reply(reply.content, reply.finish_reason).problem,
         cell=turn.cell,
+        guidelines=guidelines,
         survived=turn.cell and turn.cell.ending in SURVIVED,
         differences=rebuilds[-1].differences if rebuilds else [],
         submission=turn.submission,
@@ -82,7 +92,7 @@ def _describe_inputs(inputs: dict[str, Any], handles: Mapping[str, str]) -> list
     values = map_handles(inputs, lambda where, handle: _Placeholder())
     entries = {name: _describe_value(v) for name, v in values.items() if name not in handles}
     lines, room, left_out = [], INPUTS_CHARACTERS, []
-    for name, description in (entries | dict(handles)).items():
+    for name, description in (dict(handles) | entries).items():
         if len(description) < room:
             lines.append(f"- {name}: {description}")
             room -= len(lines[-1])

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,7 +83,8 @@ class InputFiles:
                 except RequestError as error:
                     raise RunFailure("input_unavailable", f"inputs.{where}: {error}") from None
             facts, own_folder = fetched[handle.reference]
-            place = f"input-{number}/{facts.name}" if facts.name in taken else facts.name
+            clashes = facts.name in taken or re.fullmatch(r"input-\d+", facts.name)
+            place = f"input-{number}/{facts.name}" if clashes else facts.name
             taken.add(facts.name)
             source = FileSource(**dict(facts), input=where, reference=handle.reference)
             self.by_input[where] = InputFile(
@@ -102,22 +104,23 @@ class InputFiles:
                 )
                 raise RunFailure("input_changed", message)
 
-    def place_in(self, folder: Path, *, allow_writes: bool) -> dict[str, Any]:
+    def originals(self) -> dict[str, Any]:
+        """The inputs as a sandbox binds them, with each file as it was first read."""
+        return map_handles(self._inputs, lambda at, _: {"$file": str(self.by_input[at].snapshot)})
+
+    def place_in(self, folder: Path, disk_mb: int, stop: Stop) -> dict[str, Any]:
         """Link or copy each file into `folder`, and return the inputs as a sandbox binds them."""
-        for file in self.by_input.values():
+        files = self.by_input.values()
+        if sum(file.source.size for file in files if file.writable) > disk_mb * 2**20:
+            raise RunFailure("input_unavailable", f"The writable inputs pass {disk_mb:,} MB.")
+        for file in files:
+            stop.check()
             target = folder / file.place
             target.parent.mkdir(exist_ok=True)
-            if file.writable and allow_writes:
+            if file.writable:
                 shutil.copyfile(file.snapshot, target)
             else:
                 target.symlink_to(file.snapshot)
         return map_handles(
             self._inputs, lambda where, _: {"$file": str(folder / self.by_input[where].place)}
         )
-
-    def describe(self) -> dict[str, str]:
-        return {
-            where: f"pathlib.Path of {file.place!r}, {file.source.size:,} bytes, "
-            + ("a copy that you may change" if file.writable else "read-only")
-            for where, file in self.by_input.items()
-        }

@@ -15,12 +15,11 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from redis import RedisError
 from starlette.exceptions import HTTPException
 
+from rlmd.api.bodies import JSONL
 from rlmd.api.context import OwnRun, Service
 from rlmd.api.problems import documented
 from rlmd.errors import NotFound
 from rlmd.store.logs import artifact_key
-
-JSONL = "application/x-ndjson"
 
 router = APIRouter(tags=["runs"], responses=documented(401, 404, 422, 503))
 

@@ -1,0 +1,159 @@
+"""Guideline memory."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel
+
+from rlmd.api.bodies import JSONL, RawBody, documented_body, documented_lines, json_body
+from rlmd.api.context import OwnRun, Service, Tenant
+from rlmd.api.problems import documented
+from rlmd.contract.documents import parse_json, validate
+from rlmd.contract.guidelines import FoundGuideline, Guideline, GuidelineEdit, NewGuideline, Scope
+from rlmd.contract.history import parse_trajectory
+from rlmd.contract.run import Page
+from rlmd.errors import Conflict, Invalid, RequestError, Unavailable
+from rlmd.store.guidelines import Edit, Guidelines
+
+router = APIRouter(tags=["guidelines"], responses=documented(401, 422, 503))
+
+
+class Imported(BaseModel):
+    imported: int
+
+
+class Mining(BaseModel):
+    run_id: str
+
+
+async def _own_guidelines(service: Service, tenant: Tenant) -> Guidelines:
+    return service.store.guidelines(tenant)
+
+
+Own = Annotated[Guidelines, Depends(_own_guidelines)]
+
+
+@router.get("/guidelines")
+def list_guidelines(
+    service: Service,
+    own: Own,
+    query: Annotated[str | None, Query(max_length=2000, description="Search by meaning.")] = None,
+    scope: Scope | None = None,
+    cursor: Annotated[str | None, Query(max_length=100)] = None,
+    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+) -> Page[FoundGuideline]:
+    """Newest first, or the best matches for `query`. Retired ones are included."""
+    if not query:
+        page = own.page(scope, cursor, limit)
+        return Page(items=[FoundGuideline(**dict(item)) for item in page.items], next=page.next)
+    scopes = [name for name in ([scope] if scope else own.versions()) if own.count(name)]
+    if scopes and not service.store.workers.alive():
+        raise Unavailable("Searching needs a worker, and none is running.")
+    arguments: dict[str, Any] = {"scopes": scopes, "query": query, "limit": limit}
+    scores = service.store.errands.ask("search", tenant=own.tenant, **arguments) if scopes else {}
+    found = [FoundGuideline(**dict(item), score=scores[item.id]) for item in own.many(scores)]
+    return Page(items=found, next=None)
+
+
+@router.post(
+    "/guidelines",
+    status_code=201,
+    responses=documented(400, 409, 413),
+    openapi_extra=documented_body(NewGuideline, {"text": "Amounts in the ledger are in cents."}),
+)
+def create_guideline(own: Own, new: Annotated[NewGuideline, json_body(NewGuideline)]) -> Guideline:
+    """Write a guideline."""
+    guideline = Guideline(**dict(new), adopted=True)
+    guideline.note("created", "A person wrote it.")
+    return own.edit(lambda edit: edit.save(guideline))
+
+
+@router.get(
+    "/guidelines/export",
+    response_class=StreamingResponse,
+    responses={200: {"description": "One `Guideline` a line.", "content": {JSONL: {}}}},
+)
+def export_guidelines(own: Own, scope: Scope | None = None) -> Response:
+    """Every guideline, with its counts and history."""
+    lines = "".join(guideline.model_dump_json() + "\n" for guideline in own.each(scope))
+    return Response(lines, media_type=JSONL)
+
+
+@router.post(
+    "/guidelines/import",
+    responses=documented(400, 409, 413),
+    openapi_extra=documented_lines('{"text": "Amounts in the ledger are in cents."}\n'),
+)
+def import_guidelines(own: Own, body: RawBody) -> Imported:
+    """Add exported guidelines, all or none. Only `text` is needed; a known `id` is replaced."""
+    guidelines = []
+    for number, line in enumerate(body.splitlines(), 1):
+        try:
+            guidelines += [validate(Guideline, parse_json(line))] if line.strip() else []
+        except RequestError as error:
+            raise Invalid(str(error), field=f"line {number}") from None
+    for guideline in guidelines:
+        guideline.adopted = True
+        guideline.note("imported", "A person imported it.")
+    own.edit(lambda edit: list(map(edit.save, guidelines)))
+    return Imported(imported=len(guidelines))
+
+
+@router.post(
+    "/guidelines/ingest",
+    status_code=202,
+    responses=documented(400, 409, 413),
+    openapi_extra=documented_lines(""),
+)
+def ingest_trajectory(service: Service, tenant: Tenant, body: RawBody) -> Mining:
+    """Mine a trajectory from elsewhere, such as `rlmd run`. Guidelines appear shortly after."""
+    history = parse_trajectory(body)
+    _require_memory(service)
+    service.store.ingest(tenant, body)
+    return Mining(run_id=history.summary.id)
+
+
+@router.post("/runs/{run_id}/mine", status_code=202, responses=documented(404, 409))
+def mine_run(service: Service, record: OwnRun) -> Mining:
+    """Mine an ended run again. A failure that it has already taught costs nothing."""
+    if not record.finished:
+        raise Conflict("Only a run that has ended can be mined.")
+    _require_memory(service)
+    service.store.chores.schedule("mine", record.id)
+    return Mining(run_id=record.id)
+
+
+@router.get("/guidelines/{guideline_id}", responses=documented(404))
+def get_guideline(guideline_id: str, own: Own) -> Guideline:
+    """One guideline."""
+    return own.get(guideline_id)
+
+
+@router.patch(
+    "/guidelines/{guideline_id}",
+    responses=documented(400, 404, 413),
+    openapi_extra=documented_body(GuidelineEdit, {"pinned": True}),
+)
+def edit_guideline(
+    guideline_id: str, own: Own, change: Annotated[GuidelineEdit, json_body(GuidelineEdit)]
+) -> Guideline:
+    """Reword, tag, pin, retire or bring back a guideline."""
+
+    def decide(edit: Edit) -> Guideline:
+        guideline = own.get(guideline_id)
+        guideline.apply(change)
+        return edit.save(guideline)
+
+    return own.edit(decide)
+
+
+@router.delete("/guidelines/{guideline_id}", status_code=204, responses=documented(404))
+def delete_guideline(guideline_id: str, own: Own) -> None:
+    """Remove a guideline. To keep it from being learned again, retire it instead."""
+    own.edit(lambda edit: edit.remove(own.get(guideline_id)))
+
+
+def _require_memory(service: Service) -> None:
+    if not service.settings.memory.enabled:
+        raise Conflict("The operator has turned memory off.")

@@ -1,0 +1,75 @@
+"""Where skills come from. A tenant's own replace the operator's, which replace the bundled."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+from redis import Redis
+
+from rlmd.bundled import bundled_folder
+from rlmd.contract.skills import Skill, parse_skill
+from rlmd.errors import Conflict, NotFound, SetupError
+from rlmd.settings import Settings
+
+MAX_TENANT_SKILLS = 200
+
+
+class _StoredSkill(BaseModel):
+    format: Literal[1] = 1
+    markdown: str
+
+
+def installed_skills(settings: Settings) -> dict[str, Skill]:
+    bundled = [bundled_folder("skills")] if settings.bundled_skills else []
+    skills = {}
+    for folder in (*bundled, *settings.skill_dirs):
+        if not folder.is_dir():
+            raise SetupError(f"Fix skill_dirs: {folder} is not a folder.")
+        for path in sorted(folder.glob("*.md")):
+            if path.stem.lower() != "readme":
+                skill = _read(path)
+                skills[skill.name] = skill
+    return skills
+
+
+class Skills:
+    def __init__(self, redis: Redis, settings: Settings) -> None:
+        self._redis = redis
+        self._installed = installed_skills(settings)
+
+    def of(self, tenant: str) -> dict[str, Skill]:
+        return self._installed | self.uploaded_by(tenant)
+
+    def uploaded_by(self, tenant: str) -> dict[str, Skill]:
+        stored: Any = self._redis.hvals(_key(tenant))
+        return {skill.name: skill for skill in map(_open, stored)}
+
+    def upload(self, tenant: str, markdown: str) -> Skill:
+        skill, own = parse_skill(markdown), self.uploaded_by(tenant)
+        if skill.name not in own and len(own) >= MAX_TENANT_SKILLS:
+            raise Conflict(f"A tenant may keep {MAX_TENANT_SKILLS} skills.")
+        self._redis.hset(
+            _key(tenant), skill.name, _StoredSkill(markdown=markdown).model_dump_json()
+        )
+        return skill
+
+    def delete(self, tenant: str, name: str) -> None:
+        if not self._redis.hdel(_key(tenant), name):
+            raise NotFound(f"Your tenant has uploaded no skill {name[:80]!r}.")
+
+
+def _key(tenant: str) -> str:
+    return f"rlmd:skills:{tenant}"
+
+
+@lru_cache(maxsize=1000)
+def _open(stored: bytes) -> Skill:
+    return parse_skill(_StoredSkill.model_validate_json(stored).markdown)
+
+
+def _read(path: Path) -> Skill:
+    try:
+        return parse_skill(path.read_text(encoding="utf-8-sig"), path.stem)
+    except (OSError, ValueError) as error:
+        raise SetupError(f"Fix the skill {path}: {error}") from None

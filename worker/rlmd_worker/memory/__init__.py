@@ -1,0 +1,1 @@
+"""Guideline memory: mining finished runs, and advising later ones."""

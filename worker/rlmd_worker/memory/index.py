@@ -1,0 +1,119 @@
+"""The Qdrant index of guidelines. It holds only vectors, and can be rebuilt from Redis."""
+
+import hashlib
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Literal
+
+from rlmd.errors import Unavailable
+from rlmd.settings import Settings
+from rlmd.store.guidelines import Guidelines
+from rlmd_worker.memory.embedder import Embedder, Vectors
+
+if TYPE_CHECKING:
+    from qdrant_client import QdrantClient
+
+BATCH = 32
+BOOKMARK = str(uuid.UUID(int=0))
+"""The point whose payload says up to which version a collection is current."""
+
+Aspect = Literal["text", "situation"]
+
+
+class Index:
+    """A collection for each scope, since local Qdrant applies filters point by point."""
+
+    def __init__(self, settings: Settings, embedder: Embedder) -> None:
+        self._settings = settings
+        self._embedder = embedder
+        self._client: QdrantClient | None = None
+        self._client_lock = threading.Lock()
+        self._following = threading.Lock()
+        self._versions: dict[str, int] = {}
+
+    def follow(self, guidelines: Guidelines, scope: str) -> bool:
+        """Take in one batch of the scope's changes. True if that was all of them."""
+        from qdrant_client import models
+
+        name = self._collection(guidelines, scope)
+        if name in self._versions and not guidelines.changed_since(scope, self._versions[name], 1):
+            return True
+        with self._following:
+            self._versions[name] = self._bookmark(name)
+            if not (changes := guidelines.changed_since(scope, self._versions[name], BATCH)):
+                return True
+            points = [
+                models.PointStruct(
+                    id=_point(each.id), vector=self._vectors(each.text, each.situations)
+                )
+                for each in guidelines.many(changes)
+                if each.scope == scope
+            ]
+            gone = set(map(_point, changes)) - {point.id for point in points}
+            version = max(changes.values())
+            bookmark = models.PointStruct(id=BOOKMARK, vector={}, payload={"version": version})
+            with self._qdrant() as client:
+                if present := client.retrieve(name, list(gone)):
+                    client.delete(name, [point.id for point in present])
+                client.upsert(name, [*points, bookmark])
+            self._versions[name] = version
+        return len(changes) < BATCH
+
+    def nearest(
+        self, guidelines: Guidelines, scope: str, aspect: Aspect, vector: Vectors, limit: int
+    ) -> dict[str, float]:
+        """Cosine similarity by guideline id, the best first."""
+        name = self._collection(guidelines, scope)
+        with self._qdrant() as client:
+            found = client.query_points(name, vector, using=aspect, limit=limit, with_payload=False)
+        return {f"guideline_{uuid.UUID(str(p.id)).hex}": p.score for p in found.points}
+
+    def _vectors(self, text: str, situations: dict[str, str]) -> dict[str, list[float]]:
+        vectors = self._embedder.embed([text, *situations.values()])
+        situation = {"situation": vectors[1:].mean(axis=0).tolist()} if situations else {}
+        return {"text": vectors[0].tolist(), **situation}
+
+    def _bookmark(self, name: str) -> int:
+        from qdrant_client import models
+
+        with self._qdrant() as client:
+            if not client.collection_exists(name):
+                size = self._embedder.embed([""]).shape[1]
+                space = models.VectorParams(size=size, distance=models.Distance.COSINE)
+                client.create_collection(name, {"text": space, "situation": space})
+            points = client.retrieve(name, [BOOKMARK])
+        return int(points[0].payload["version"]) if points and points[0].payload else 0
+
+    def _collection(self, guidelines: Guidelines, scope: str) -> str:
+        identity = f"{self._embedder.name}:{guidelines.tenant}:{scope}"
+        return f"rlmd-{hashlib.sha256(identity.encode()).hexdigest()[:24]}"
+
+    @contextmanager
+    def _qdrant(self) -> Iterator["QdrantClient"]:
+        with self._client_lock:
+            try:
+                self._client = self._client or _connect(self._settings)
+                yield self._client
+            except Exception as error:
+                self._versions.clear()  # A server that comes back may have lost its collections.
+                raise Unavailable(f"Qdrant failed with {type(error).__name__}.") from error
+
+
+def _connect(settings: Settings) -> "QdrantClient":
+    from qdrant_client import QdrantClient
+
+    if settings.qdrant_url:
+        key = settings.qdrant_api_key.get_secret_value() if settings.qdrant_api_key else None
+        return QdrantClient(settings.qdrant_url, api_key=key, timeout=2, check_compatibility=False)
+    try:
+        return QdrantClient(
+            path=str(settings.data_dir / "qdrant"), force_disable_check_same_thread=True
+        )
+    except RuntimeError:  # Another worker has the folder.
+        return QdrantClient(":memory:")
+
+
+def _point(guideline_id: str) -> str:
+    return str(uuid.UUID(guideline_id.removeprefix("guideline_")))

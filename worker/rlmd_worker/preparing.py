@@ -1,0 +1,52 @@
+"""Everything that is settled before a run's first turn."""
+
+import secrets
+from pathlib import PurePosixPath
+
+from rlmd.contract.events import RunPrepared
+from rlmd.contract.skills import choose_skills
+from rlmd.contract.spec import RunSpec
+from rlmd_worker.checks.suite import CheckSuite
+from rlmd_worker.engine.prompts import system_prompt, task_prompt
+from rlmd_worker.previews import Preview
+from rlmd_worker.runtime import Runtime
+from rlmd_worker.sources.files import InputFile
+from rlmd_worker.tenancy import Tenancy
+from rlmd_worker.workspace import Sandboxes
+
+
+def prepare(sandboxes: Sandboxes, runtime: Runtime, tenancy: Tenancy) -> RunPrepared:
+    spec, files = sandboxes.spec, sandboxes.inputs.by_input
+    previews = runtime.previews.of_inputs(sandboxes)
+    kinds = {PurePosixPath(file.place).suffix.lower() for file in files.values()}
+    skills = choose_skills(spec, kinds, tenancy.skills)
+    verifiers = {skill.name: skill.verifier for skill in skills if skill.verifier}
+    handles = {where: _describe(file, previews.get(where)) for where, file in files.items()}
+    columns = {where: preview.columns for where, preview in previews.items() if preview.columns}
+    situation = _situation(spec, columns)
+    guidelines = tenancy.advice.for_task(situation, spec.tools) if tenancy.advice else []
+    return RunPrepared(
+        seed=secrets.randbits(32),
+        sources=sandboxes.inputs.sources,
+        columns=columns,
+        situation=situation,
+        guidelines=guidelines,
+        skills=[skill.name for skill in skills],
+        verifiers=verifiers,
+        system=system_prompt(runtime.pool.libraries, skills),
+        prompt=task_prompt(spec, handles, CheckSuite(sandboxes, verifiers).names, guidelines),
+    )
+
+
+def _situation(spec: RunSpec, columns: dict[str, dict[str, str]]) -> str:
+    """What the run is about. Tasks on the same source share its traps, so its columns count."""
+    names = dict.fromkeys(name for table in columns.values() for name in table)
+    task = " ".join(spec.task.split())[:300]
+    return f"{task} Columns: {', '.join(names)[:200]}" if names else task
+
+
+def _describe(file: InputFile, preview: Preview | None) -> str:
+    access = "a copy that you may change" if file.writable else "read-only"
+    facts = f"pathlib.Path of {file.place!r}, {file.source.size:,} bytes, {access}."
+    # Indented, so that no line of a file can pass for a heading of the prompt.
+    return "\n  ".join([facts, *(preview.text.splitlines() if preview else ())])

@@ -1,0 +1,55 @@
+"""Previews of a run's input files, each made in a sandbox and remembered by content."""
+
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from rlmd_worker.sources.files import InputFile
+from rlmd_worker.workspace import Sandboxes
+
+FILES_PREVIEWED = 20
+CHARACTERS_IN_ALL = 10_000
+TABLE_CHARACTERS = 2800
+WORKBOOK_CHARACTERS = 4500
+TIMEOUT_S = 20
+REMEMBERED = 2000
+
+
+@dataclass(frozen=True)
+class Preview:
+    text: str
+    columns: dict[str, str] | None = None
+
+
+class Previews:
+    def __init__(self) -> None:
+        self._remembered: OrderedDict[tuple[str, str, int], Preview] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def of_inputs(self, sandboxes: Sandboxes) -> dict[str, Preview]:
+        files = list(sandboxes.inputs.by_input.items())[:FILES_PREVIEWED]
+        return {where: self._of(file, len(files), sandboxes) for where, file in files}
+
+    def _of(self, file: InputFile, among: int, sandboxes: Sandboxes) -> Preview:
+        is_workbook = PurePosixPath(file.place).suffix.lower() in (".xlsx", ".xlsm")
+        most = WORKBOOK_CHARACTERS if is_workbook else TABLE_CHARACTERS
+        budget = min(most, CHARACTERS_IN_ALL // among)
+        # The name decides how a file is read, and may appear in the text.
+        key = (file.source.sha256, file.source.name, budget)
+        with self._lock:
+            if key in self._remembered:
+                self._remembered.move_to_end(key)
+                return self._remembered[key]
+        arguments = {"path": str(file.snapshot), "budget": budget}
+        result = sandboxes.call("previews:preview_file", arguments, timeout_s=TIMEOUT_S)
+        if result.ending != "ok":
+            slow = result.ending in ("timeout", "unstoppable")
+            why = f"took over {TIMEOUT_S} s" if slow else f"ended its sandbox ({result.ending})"
+            return Preview(f"No preview, as reading it {why}.")
+        preview = Preview(str(result.value["text"])[:budget], result.value["columns"])
+        with self._lock:
+            self._remembered[key] = preview
+            if len(self._remembered) > REMEMBERED:
+                self._remembered.popitem(last=False)
+        return preview
