@@ -1,17 +1,22 @@
 """Calculation by formualizer, which is given plain values and references but never the file."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import formualizer
 from openpyxl.utils.cell import get_column_letter
 
 from .book import Book
-from .cells import COLUMNS, ROWS, Cell, Error, Value
-from .plans import Part, Plan
+from .cells import COLUMNS, ROWS, Area, Cell, Error, Value
+from .plans import Part, Plan, is_summed
+from .references import Reference
 
+MAX_WORK = 1_000_000_000  # Cells read, which is some seconds' worth.
+_USUAL_WIDTH = 100  # Whole rows are mostly empty.
 ERRORS = {
     "Div": "#DIV/0!",
     "Na": "#N/A",
@@ -34,11 +39,33 @@ def can_read(value: Value) -> bool:
 
 @cache
 def has_function(name: str) -> bool:
-    workbook = _workbook(dates_from_1904=False)
-    workbook.add_sheet("S")
-    workbook.set_formula("S", 1, 1, f"={name}()")
-    result = workbook.evaluate_cell("S", 1, 1)
-    return not (isinstance(result, dict) and result["kind"] == "Name")
+    with _surviving_failure():
+        workbook = _workbook(dates_from_1904=False)
+        workbook.add_sheet("S")
+        workbook.set_formula("S", 1, 1, f"={name}()")
+        result = workbook.evaluate_cell("S", 1, 1)
+        return not (isinstance(result, dict) and result["kind"] == "Name")
+    return False
+
+
+def affordable(book: Book, plans: Mapping[Cell, Plan]) -> dict[Cell, Plan]:
+    """Drops the dearest formulas, such as a SUMIF of a long column in each of its rows.
+
+    The work is counted and not timed, so that the result is the same on every machine.
+    """
+    costs: Counter[Plan] = Counter()
+    for (_, row, column), plan in plans.items():
+        for index, cost in plan.scans.items():
+            sheet, top, left, bottom, right = cast(Reference, plan.parts[index]).at(row, column)
+            if cost == 1:  # Arithmetic visits the empty rows too.
+                bottom = max(top, min(bottom, book.last_rows.get(sheet, 0)))
+            costs[plan] += cost * (bottom - top + 1) * min(right - left + 1, _USUAL_WIDTH)
+    excess, dropped = costs.total() - MAX_WORK, set()
+    for plan, cost in costs.most_common():
+        if excess > 0:
+            dropped.add(plan)
+            excess -= cost
+    return {cell: plan for cell, plan in plans.items() if plan not in dropped}
 
 
 def calculate(book: Book, plans: Mapping[Cell, Plan], *, apart: bool) -> dict[Cell, Value]:
@@ -47,14 +74,18 @@ def calculate(book: Book, plans: Mapping[Cell, Plan], *, apart: bool) -> dict[Ce
     All other cells are constants. With `apart`, each formula reads stored values only, even
     those of the other given formulas, so one wrong result does not spread.
     """
-    if not plans:
-        return {}
+    with _surviving_failure():
+        return _calculate(book, plans, "R" if apart else "S") if plans else {}
+    return {}
+
+
+@contextmanager
+def _surviving_failure() -> Iterator[None]:
     try:
-        return _calculate(book, plans, "R" if apart else "S")
+        yield
     except BaseException as error:  # A Rust panic is no Exception.
-        if isinstance(error, Exception) or type(error).__name__ == "PanicException":
-            return {}
-        raise
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
 
 
 def _calculate(book: Book, plans: Mapping[Cell, Plan], home: str) -> dict[Cell, Value]:
@@ -71,12 +102,14 @@ def _calculate(book: Book, plans: Mapping[Cell, Plan], home: str) -> dict[Cell, 
             if cell[0] in read and (home == "R" or cell not in plans)
         ),
     )
-    ties = {plan: _tie_tests(plan) if home == "S" else [] for plan in set(plans.values())}
+    ties = {plan: plan.ties if home == "S" else [] for plan in set(plans.values())}
+    sums = _Sums(workbook)
     for (sheet, row, column), plan in plans.items():
-        workbook.set_formula(f"{home}_{sheet}", row, column, f"={_text(plan.parts, row, column)}")
+        text = _text(plan.parts, row, column, sums)
+        workbook.set_formula(f"{home}_{sheet}", row, column, f"={text}")
         if ties[plan]:
             tests = (
-                _NEAR_TIE.format(_text(left, row, column), _text(right, row, column))
+                _NEAR_TIE.format(_text(left, row, column, sums), _text(right, row, column, sums))
                 for left, right in ties[plan]
             )
             workbook.set_formula(f"T_{sheet}", row, column, f"={'+'.join(tests)}")
@@ -115,32 +148,53 @@ def _load(workbook: Any, values: Iterable[tuple[Cell, Value]]) -> None:
             workbook.set_value(f"S_{sheet}", row, column, value)
 
 
-def _tie_tests(plan: Plan) -> list[tuple[list[Part], list[Part]]]:
-    def is_text(side: list[Part]) -> bool:
-        return len(side) == 1 and isinstance(side[0], str) and side[0].startswith('"')
+class _Sums:
+    """Running totals as steps, each adding new rows to the last, so they take linear time."""
 
-    return [sides for sides in plan.comparisons if not any(map(is_text, sides))]
+    def __init__(self, workbook: Any) -> None:
+        self._workbook, self._count = workbook, 0
+        self._latest: dict[Area, tuple[int, str]] = {}
+        workbook.add_sheet("Sums")
+
+    def address(self, area: Area) -> str:
+        start = area._replace(bottom=area.top)
+        bottom, address = self._latest.get(start, (ROWS + 1, ""))
+        if bottom == area.bottom:
+            return address
+        if bottom < area.bottom:
+            terms = f"{address},{_address(area._replace(top=bottom + 1))}"
+        else:
+            terms = _address(area)
+        column, row = divmod(self._count, ROWS)
+        self._count += 1
+        self._workbook.set_formula("Sums", row + 1, column + 1, f"=SUM({terms})")
+        self._latest[start] = area.bottom, f"Sums!{get_column_letter(column + 1)}{row + 1}"
+        return self._latest[start][1]
 
 
-def _text(parts: list[Part], row: int, column: int) -> str:
+def _text(parts: list[Part], row: int, column: int, sums: _Sums) -> str:
     pieces: list[str] = []
-    for part in parts:
+    for index, part in enumerate(parts):
         if isinstance(part, str):
             pieces.append(part)
-            continue
-        sheet, top, left, bottom, right = part.at(row, column)
-        first, last = get_column_letter(left), get_column_letter(right)
-        # The engine's INDEX ends an open range at its last used cell.
-        may_be_open = pieces[-1:] != ["INDEX("]
-        if top == bottom and left == right:
-            pieces.append(f"S_{sheet}!{first}{top}")
-        elif may_be_open and (top, bottom) == (1, ROWS):
-            pieces.append(f"S_{sheet}!{first}:{last}")
-        elif may_be_open and (left, right) == (1, COLUMNS):
-            pieces.append(f"S_{sheet}!{top}:{bottom}")
+        elif part.is_anchored and is_summed(parts, index):
+            pieces.append(sums.address(part.at(row, column)))
         else:
-            pieces.append(f"S_{sheet}!{first}{top}:{last}{bottom}")
+            # The engine's INDEX ends an open range at its last used cell.
+            pieces.append(_address(part.at(row, column), may_be_open=pieces[-1:] != ["INDEX("]))
     return "".join(pieces)
+
+
+def _address(area: Area, *, may_be_open: bool = True) -> str:
+    sheet, top, left, bottom, right = area
+    first, last = get_column_letter(left), get_column_letter(right)
+    if area.is_cell:
+        return f"S_{sheet}!{first}{top}"
+    if may_be_open and (top, bottom) == (1, ROWS):
+        return f"S_{sheet}!{first}:{last}"
+    if may_be_open and (left, right) == (1, COLUMNS):
+        return f"S_{sheet}!{top}:{bottom}"
+    return f"S_{sheet}!{first}{top}:{last}{bottom}"
 
 
 def _spills(workbook: Any, home: str, cell: Cell, plans: Mapping[Cell, Plan]) -> bool:

@@ -29,6 +29,16 @@ class Reference(NamedTuple):
     def is_cell(self) -> bool:
         return self.top == self.bottom and self.left == self.right
 
+    @property
+    def is_anchored(self) -> bool:
+        """Its copies down a column all start in the same row."""
+        return not self.top[1]
+
+    @property
+    def is_open(self) -> bool:
+        """It is whole rows or columns."""
+        return self.bottom == (ROWS, False) or self.right == (COLUMNS, False)
+
     def at(self, row: int, column: int) -> Area:
         sheet, (top, t), (left, le), (bottom, b), (right, r) = self
         # A relative reference in a defined name wraps around the sheet's edge.

@@ -11,7 +11,7 @@ from .cells import Area, Cell, Error, Value
 from .functions import PREFIXES
 from .graph import Graph
 from .patch import patched
-from .plans import plan_formulas
+from .planning import plan_formulas
 from .structure import Moved, Places
 from .tokens import with_prefixes
 from .trust import Record, trusted_values, try_engine

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from . import functions
 from .book import Book
@@ -39,6 +39,18 @@ class Places:
         layout = set(functions.POSITIONAL if self._moved or before.sheets != after.sheets else ())
         if before.hidden_rows != after.hidden_rows:
             layout |= functions.SKIP_HIDDEN
+        definitions = [(book.sheets, book.names, book.tables) for book in (before, after)]
+        if not self._moved and definitions[0] == definitions[1]:
+            return {
+                cell
+                for cell, plan in new.items()
+                if plan.calls & layout
+                or cell not in old
+                or (
+                    before.formulas[cell] != after.formulas[cell]
+                    and not self._is_same(cell, old[cell], cell, plan)
+                )
+            }
         same = set()
         for cell, was in old.items():
             place = self(cell)
@@ -46,10 +58,13 @@ class Places:
                 continue
             if self._moved and now.intersects:
                 continue
-            areas = was.reads(cell), now.reads(place)
-            if _words(was) == _words(now) and all(map(self._is_intact, *areas)):
+            if self._is_same(cell, was, place, now):
                 same.add(place)
         return new.keys() - same
+
+    def _is_same(self, cell: Cell, was: Plan, place: Cell, now: Plan) -> bool:
+        areas = was.reads(cell), now.reads(place)
+        return _words(was) == _words(now) and all(map(self._is_intact, *areas))
 
     def _is_intact(self, old: Area, new: Area) -> bool:
         """Whether a range holds the same cells in the same arrangement."""
@@ -89,7 +104,7 @@ class Places:
                     shifts[cell[0], axis].setdefault(cell[axis], None)
         for key, by_line in shifts.items():
             lines = sorted(by_line)
-            steps = (by_line[a] != by_line[b] for a, b in zip(lines, lines[1:], strict=False))
+            steps = (by_line[a] != by_line[b] for a, b in pairwise(lines))
             self._lines[key] = lines, list(accumulate(steps, initial=0))
 
 

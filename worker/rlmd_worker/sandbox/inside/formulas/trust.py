@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 
 from . import engine, functions
 from .book import Book
-from .cells import Cell, Value
+from .cells import Cell, Error, Value
 from .graph import Graph
 from .plans import Plan
 from .structure import Places
 
 _LONG_NUMBER = re.compile(r"\d[\d.]{16}|\.0{9}")
+_DIGIT = re.compile(r"\d")
 _JOINS = {"&", "CONCAT(", "CONCATENATE(", "TEXTJOIN("}
 
 
@@ -27,7 +28,7 @@ class Record:
 
 def try_engine(places: Places, plans: Mapping[Cell, Plan]) -> Record:
     book, record = places.before, Record()
-    tried = {c: p for c, p in _calculable(book, plans).items() if c in book.values}
+    tried = _calculable(book, {c: p for c, p in plans.items() if c in book.values})
     results = engine.calculate(book, tried, apart=True)
     for cell, plan in tried.items():
         is_right = cell in results and agree(results[cell], book.values[cell])
@@ -46,7 +47,7 @@ def trusted_values(
     new: set[Cell],
     record: Record,
 ) -> dict[Cell, Value]:
-    suspects = frozenset().union(*record.wrong_calls)
+    suspects = functions.PARSE_TEXT.union(*record.wrong_calls)
     # An old formula may be right by luck, when one like it is wrong.
     unlucky = {p for p in set(plans.values()) if any(c <= p.calls for c in record.wrong_calls)}
     candidates = {
@@ -65,6 +66,10 @@ def trusted_values(
     candidates = {cell: plan for cell, plan in candidates.items() if cell not in doubtful}
     results = engine.calculate(book, candidates, apart=False)
     failed = {c for c, p in candidates.items() if c not in results or _is_noisy(results[c], p)}
+    if refused := {cell for cell, value in results.items() if value == Error("#VALUE!")}:
+        # Excel reads more kinds of text as numbers than the engine does.
+        texts = (c for c, v in book.values.items() if isinstance(v, str) and _DIGIT.search(v))
+        failed |= refused & graph.dependents(texts, directly=True)
     if failed:
         failed |= graph.dependents(failed)
     return {cell: value for cell, value in results.items() if cell not in failed}
@@ -104,12 +109,13 @@ def _calculable(book: Book, plans: Mapping[Cell, Plan]) -> dict[Cell, Plan]:
             plan.calls & functions.SKIP_HIDDEN and any(r.sheet in hiding for r in plan.references)
         )
     }
-    return {
+    plans = {
         cell: plan
         for cell, plan in plans.items()
         if plan in fit
         and (array.is_cell if (array := book.formulas[cell].array) else not plan.intersects)
     }
+    return engine.affordable(book, plans)
 
 
 def _is_noisy(value: Value, plan: Plan) -> bool:

@@ -1,0 +1,148 @@
+"""How a formula uses its ranges and arguments, and where the engine would differ from Excel."""
+
+import re
+from dataclasses import dataclass, field
+
+from . import functions
+from .plans import Part, Plan, is_summed
+from .references import Reference, Unresolved
+
+_COMPARISONS = ("=", "<>", "<", ">", "<=", ">=")
+_PLAIN_FORMAT = re.compile(r'"(?:(?![Ee][+-])[^?*_])*"')
+_ARRAY_COST = 60  # Arithmetic on a range, against only reading it.
+
+
+@dataclass
+class _Argument:
+    start: int
+    parts: list[Part] = field(default_factory=list)
+    comparison: int | None = None
+    many: bool = False  # It is a range or an array.
+
+    @property
+    def reference(self) -> Reference | None:
+        only = self.parts[0] if len(self.parts) == 1 else None
+        return only if isinstance(only, Reference) else None
+
+
+@dataclass
+class _Call:
+    name: str  # Empty for plain brackets and for the whole formula.
+    forces_arrays: bool
+    arguments: list[_Argument]
+
+
+def inspect(plan: Plan) -> None:
+    """Looks at each part in its place among the brackets."""
+    parts = plan.parts
+    calls = [_Call("", False, [_Argument(0)])]
+    for index, part in enumerate(parts):
+        call = calls[-1]
+        if isinstance(part, Reference):
+            _inspect_reference(plan, call, index, part)
+        elif part.endswith("("):
+            inherited = call.forces_arrays and part[:-1] not in functions.CHOOSERS
+            forces = inherited or part[:-1] in functions.FORCE_ARRAYS
+            calls.append(_Call(part[:-1], forces, [_Argument(index + 1)]))
+        elif part in (",", ";"):
+            _end_argument(plan, call, index)
+            plan.for_excel |= not call.name  # A union, which the engine lacks.
+            plan.for_excel |= part == ";" and call.name not in functions.AGGREGATES
+            parts[index] = ","
+            call.arguments.append(_Argument(index + 1))
+        elif part == ")":
+            if len(calls) == 1:
+                raise Unresolved
+            _end_call(plan, calls.pop(), calls[-1], index)
+        elif part in _COMPARISONS:
+            call.arguments[-1].comparison = index
+        else:
+            call.arguments[-1].many |= part.startswith("{")
+            plan.spans |= part == ":"
+            plan.for_excel |= part in ("#", "@", ":")
+    if len(calls) > 1:
+        raise Unresolved
+    _end_argument(plan, calls[0], len(parts))
+
+
+def _inspect_reference(plan: Plan, call: _Call, index: int, reference: Reference) -> None:
+    plan.for_excel |= index > 0 and isinstance(plan.parts[index - 1], Reference)  # A1:B2 B1:C2
+    if reference.is_cell:
+        return
+    call.arguments[-1].many = True
+    plan.intersects |= not _takes_many(plan.parts, call, index, index)
+    if not _is_argument(plan.parts, call, index, index):
+        plan.scans[index] = _ARRAY_COST
+        plan.for_excel |= reference.is_open  # The engine would skip its empty end.
+    elif not (reference.is_anchored and is_summed(plan.parts, index)):
+        plan.scans[index] = 1
+
+
+def _end_argument(plan: Plan, call: _Call, index: int) -> None:
+    argument = call.arguments[-1]
+    argument.parts = plan.parts[argument.start : index]
+    if (mark := argument.comparison) is not None:
+        sides = plan.parts[argument.start : mark], plan.parts[mark + 1 : index]
+        if not any(len(side) == 1 and str(side[0]).startswith('"') for side in sides):
+            plan.ties.append(sides)
+
+
+def _end_call(plan: Plan, call: _Call, outer: _Call, index: int) -> None:
+    _end_argument(plan, call, index)
+    name, arguments = call.name, call.arguments
+    if name in functions.RETURN_ARRAYS:
+        outer.arguments[-1].many = True
+        plan.intersects |= not _takes_many(plan.parts, outer, arguments[0].start - 1, index)
+    elif name in ("", "IF"):
+        outer.arguments[-1].many |= any(argument.many for argument in arguments)
+    else:
+        # Given an array where a function takes one value, the engine uses the first, silently.
+        plan.for_excel |= any(
+            argument.many
+            and not (
+                functions.takes_range(name, position)
+                and (argument.reference or name in functions.TAKE_ARRAYS)
+            )
+            for position, argument in enumerate(arguments)
+        )
+    if name == "INDEX":
+        outer.arguments[-1].many |= any(a.parts in ([], ["0"]) for a in arguments[1:])
+    if name == "TEXT":
+        plan.for_excel |= not _PLAIN_FORMAT.fullmatch("".join(map(str, arguments[-1].parts)))
+    if name in ("SUMIF", "AVERAGEIF", "LOOKUP") and len(arguments) == 3:
+        # Their last range is read in the size of the one that is searched.
+        searched, last = arguments[name == "LOOKUP"].reference, arguments[2].reference
+        if searched and last:
+            plan.resizes.append((searched, last))
+    _add_rounding_ties(plan, call)
+    _drop_indexed_scans(plan, call)
+
+
+def _add_rounding_ties(plan: Plan, call: _Call) -> None:
+    """These functions would show a number's 16th digit, which Excel ignores."""
+    number = call.arguments[0].parts
+    if call.name in functions.STEPS:
+        if len(call.arguments) > 1:
+            number = ["(", *number, ")/(", *call.arguments[1].parts, ")"]
+        plan.ties.append((number, ["ROUND(", *number, ",0)"]))
+    elif call.name in functions.READ_DIGITS:
+        plan.ties.append((number, ["ROUND(", *number, ",10)"]))
+
+
+def _drop_indexed_scans(plan: Plan, call: _Call) -> None:
+    """The engine reads a fixed range only once for these."""
+    is_exact = call.arguments[-1].parts in (["0"], ["FALSE"], ["false"], ["False"])
+    if call.name in functions.INDEXED or (call.name in ("VLOOKUP", "MATCH") and is_exact):
+        for argument in call.arguments:
+            if (range_ := argument.reference) and range_.is_anchored and not range_.bottom[1]:
+                plan.scans.pop(argument.start, None)
+
+
+def _is_argument(parts: list[Part], call: _Call, first: int, last: int) -> bool:
+    following = parts[last + 1 : last + 2]
+    return first == call.arguments[-1].start and following in ([","], [";"], [")"])
+
+
+def _takes_many(parts: list[Part], call: _Call, first: int, last: int) -> bool:
+    takes_range = functions.takes_range(call.name, len(call.arguments) - 1)
+    return call.forces_arrays or (takes_range and _is_argument(parts, call, first, last))
