@@ -22,6 +22,7 @@ __all__ = [
     "describe_sheet",
     "preview_table",
     "read_table",
+    "warm_up",
 ]
 
 PREVIEWED_SHEET_ROWS = 1000
@@ -84,6 +85,17 @@ def describe_sheet(rows: list[list[Any]], total_rows: int | None, budget: int) -
     if total_rows is not None:
         reading = replace(reading, total_rows=len(reading.frame) + total_rows - len(rows))
     return describe(reading, budget) | {"header_row": reading.header_row}
+
+
+def warm_up() -> None:
+    """For the fork server, so that its children share what first use sets up. Starts no thread."""
+    rows = [["id", "day", "name", "count", "price"]]
+    rows += [
+        [f"0{n}", f"2025-01-0{n}", "ab"[n % 2], str(n), "" if n == 4 else "1.5"]
+        for n in (1, 2, 3, 4)
+    ]
+    for _ in range(10):  # Python specialises code after a few runs, which would copy its pages.
+        describe_sheet(rows, len(rows), 2500)
 
 
 def _read_with_sample(path: Path, sheet: str | int | None) -> tuple[Reading, Reading | None]:

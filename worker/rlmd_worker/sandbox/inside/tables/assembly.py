@@ -26,9 +26,8 @@ def assemble(grid: Grid, dialect: Dialect, notes: Notes, sampled: bool) -> pd.Da
     dialect = replace(dialect, native=native)
     _set_aside_total(grid, dialect, notes, sampled)
     _warn_of_totals(grid, notes)
-    return pd.DataFrame(
-        type_columns(distinct_names(grid.names, notes), grid.columns, dialect, notes)
-    )
+    typed = type_columns(distinct_names(grid.names, notes), grid.columns, dialect, notes)
+    return pd.DataFrame(typed)
 
 
 def _set_aside_total(grid: Grid, dialect: Dialect, notes: Notes, sampled: bool) -> None:

@@ -36,7 +36,7 @@ def clean_body(grid: Grid, notes: Notes) -> None:
     if footnotes := [joined(grid.row(i)) for i in end + np.flatnonzero(wanted[end:])]:
         notes.warnings.append(f"Set aside below the table: {quoted(footnotes, 6, 200)}")
     wanted[end:] = False
-    if blank := int((~np.trim_zeros(wanted)).sum()):
+    if blank := int((np.diff(body.used[body.used < end]) - 1).sum()):
         notes.facts.append(f"Blank rows skipped: {blank:,}")
     if repeats:
         notes.warnings.append(f"Set aside {len(repeats):,} repeats of the header")
@@ -110,7 +110,8 @@ class _Body:
             return text == "```"
         if _FOOTNOTE.match(text):
             return True
-        if self.filled[index] > 1 or position > 1 or not is_word(text) or not self.first_rows:
+        indent = position - next((at for at, name in enumerate(self.grid.names) if name), 0)
+        if self.filled[index] > 1 or indent > 1 or not is_word(text) or not self.first_rows:
             return False
         longest = max(len(cells[position]) for cells in self.first_rows)
         words = len(text.split())

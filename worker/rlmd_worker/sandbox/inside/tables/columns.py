@@ -82,9 +82,9 @@ def _survey(name: str, column: Any, notes: Notes) -> _Survey | None:
     counts = np.bincount(which)
     absent = np.array([shape.lower() in PLACEHOLDERS for shape in shapes])
     present = [shape for shape, gone in zip(shapes, absent, strict=True) if not gone]
-    commonest = shapes[np.where(absent, 0, counts).argmax()]
+    commonest = [shapes[at] for at in np.argsort(-counts) if not absent[at]][:_PROBED]
     for kind, fits in _KINDS.items():
-        if present and fits(commonest):
+        if any(map(fits, commonest)):
             odd = ~absent & ~np.array([fits(shape) for shape in shapes])
             if not odd.any():
                 return _Survey(kind, present, absent[which] if absent.any() else None)

@@ -43,6 +43,9 @@ def _read(path: Path, sample: bool, spread: bool) -> Reading:
     sampled, share = source.sampled, source.share
     grid, dialect = _split(source, notes, cut=sampled and not spread)
     del source
+    for position, column in enumerate(grid.columns):
+        grid.columns[position] = pc.utf8_trim_whitespace(column)
+    del column
     frame = assemble(grid, dialect, notes, sampled)
     return Reading(frame, notes, sampled, round(len(frame) / share))
 
@@ -62,8 +65,6 @@ def _split(source: Source, notes: Notes, cut: bool) -> tuple[Grid, Dialect]:
     grid = _split_evenly(data, separator, width, rest[0][0]) if rest else None
     grid = grid or _split_any(itertools.chain(rest, records), separator, width)
     grid.names = header.names
-    for position, column in enumerate(grid.columns):
-        grid.columns[position] = pc.utf8_trim_whitespace(column)
     return grid, Dialect(separator, missing=header.missing)
 
 
@@ -119,35 +120,39 @@ def _records(data: bytes, separator: str, cut: bool) -> Iterator[tuple[int, list
 
 
 def _split_evenly(data: bytes, separator: str, width: int, first_line: int) -> Grid | None:
-    """The fast way, for files in which every line is one full row."""
-    if b'"' in data and (f'{separator} "'.encode() in data or _ends_in_a_quote(data, separator)):
-        return None
+    """The fast way, for files with full rows and orderly quotes."""
     start = sum(len(line.encode()) for line in itertools.islice(_lines(data), first_line - 1))
+    body, has_quotes = pa.py_buffer(data)[start:], data.find(b'"', start) >= 0
+    if has_quotes and not _is_well_quoted(body, separator):
+        return None
     names = [str(position) for position in range(width)]
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(data)[start:]),
+            pa.BufferReader(body),
             pyarrow.csv.ReadOptions(
                 column_names=names, use_threads=len(data) > _BLOCK_BYTES, block_size=_BLOCK_BYTES
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
+                delimiter=separator, newlines_in_values=has_quotes, ignore_empty_lines=False
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
-    if b'"' in data:
-        breaks = data.count(b"\n", start) + data.count(b"\r", start) - data.count(b"\r\n", start)
-        if len(table) != breaks + (not data.endswith((b"\n", b"\r"))):
-            return None
-    return Grid([], table.columns, np.arange(first_line, first_line + len(table)))
+    lines = np.arange(first_line, first_line + len(table))
+    if has_quotes and data.count(b"\n", start) >= len(table) + data.endswith(b"\n"):
+        inside = sum(pc.count_substring(column, "\n").to_numpy() for column in table.columns)
+        lines += np.cumsum(inside) - inside
+    return Grid([], table.columns, lines)
 
 
-def _ends_in_a_quote(data: bytes, separator: str) -> bool:
-    end = len(data) - data.endswith((b"\n", b"\r")) - data.endswith(b"\r\n")
-    last = data[max(data.rfind(b"\n", 0, end), data.rfind(b"\r", 0, end)) + 1 :]
-    return bool(last.strip()) and not any(_records(last, separator, cut=True))
+def _is_well_quoted(body: Any, separator: str) -> bool:
+    """Arrow itself would let a stray quote swallow rows."""
+    ends = rf"\x{ord(separator):02x}\r\n"
+    field = rf'''(?:"(?:[^"]|"")*"| *(?:[^ "{ends}][^{ends}]*)?)'''
+    offsets = pa.py_buffer(np.array([0, body.size], np.int64))
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, body])
+    return bool(pc.match_substring_regex(whole, rf"^{field}(?:[{ends}]{field})*$")[0].as_py())
 
 
 def _split_any(records: Iterator[tuple[int, list[str]]], separator: str, width: int) -> Grid:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,8 +18,8 @@ _VALUES_LISTED = (30, 12, 5, 2, 0)
 _TINY_ROWS = 60
 _FIRST_ROWS = 3
 _SHORTEST_LINE = 20
+_DATE_NAME = re.compile(r"dat(e|um)|when|_at$", re.IGNORECASE)
 _SENTINELS = (-99, -999, -9999, -99999)
-_PLACEHOLDERS = sorted({form for p in PLACEHOLDERS for form in (p, p.upper(), p.title())} | {"NaN"})
 
 
 @dataclass
@@ -93,6 +94,8 @@ def _profile(name: str, series: pd.Series, reading: Reading) -> _Column:
         return column
     elif series.dtype.kind in "iufMm":
         _add_range(column, present, reading.sampled)
+        if series.dtype.kind in "if" and _DATE_NAME.search(name) and _are_serials(present):
+            column.remark = " (may be Excel dates: days since 1899-12-30)"
     elif series.dtype.kind == "b":
         column.head += f", {int(present.sum()):,} True"
     elif series.dtype == object:
@@ -119,13 +122,18 @@ def _add_range(column: _Column, present: Any, sampled: bool) -> None:
         column.remark = f" ({_show(least)} may stand for a missing value)"
 
 
+def _are_serials(values: Any) -> bool:
+    return bool(values.min() > 20_000 and values.max() < 60_000)
+
+
 def _add_values(column: _Column, texts: Any) -> None:
     tally = pc.value_counts(texts)
     values, counts = tally.field("values"), tally.field("counts").to_numpy()
     order = np.argsort(-counts, kind="stable")[: _VALUES_LISTED[0]]
     column.distinct, column.unique = len(values), len(values) == len(texts) > 1
     column.commonest = [(values[int(at)].as_py(), int(counts[at])) for at in order]
-    markers = values.filter(pc.is_in(values, pa.array(_PLACEHOLDERS, values.type))).to_pylist()
+    short = values.filter(pc.binary_length(values).to_numpy() <= len("missing")).to_pylist()
+    markers = [value for value in short if value.lower() in PLACEHOLDERS]
     if markers:
         column.remark = f"; {quoted(markers, 4)} is text here, not null"
     if not column.unique and len(pc.utf8_lower(values).unique()) < len(values):

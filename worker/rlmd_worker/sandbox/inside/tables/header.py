@@ -12,6 +12,7 @@ from .shapes import is_value, is_word
 
 SEARCHED_ROWS = 100
 _COMPARED_ROWS = 8
+_MOST_BARE_NUMBERS = 2  # Among the titles, as a year or a date can be.
 _UNIT = re.compile(rf"[(\[].*[)\]]|%|{CURRENCY}|{MEASURE}|units?|count|(?i:yyyy.mm.dd)")
 _MISSING = re.compile(r"missing(?: values?| data)?\s*[:=|][\s|]*(-?\d+(?:\.\d+)?)$", re.IGNORECASE)
 
@@ -100,7 +101,7 @@ def _first_table_row(rows: Rows) -> int:
     usual = statistics.median_high(wide)
     for index in used:
         row, count = rows[index], counts[index]
-        if len(row) == 2 and not row[0] and _filled(next(iter(_below(rows, index)), [])) == 2:
+        if len(row) == 2 and not row[0] and 1 in value_columns(_below(rows, index)):
             return index  # A series, with no name for its index.
         if count > 1 and _starts_table(rows, counts, index, usual):
             return index
@@ -115,18 +116,16 @@ def _starts_table(rows: Rows, counts: list[int], index: int, usual: int) -> bool
     row, count = rows[index], counts[index]
     if _is_group_row(rows, index):
         return True
-    block = list(itertools.takewhile(any, rows[index:]))
-    after = _below(rows, index + len(block) - 1)
-    if all(map(is_word, filter(None, row))) and block[2:] and value_columns(block[1:]):
-        width = max(map(len, block))
-        if max(map(_filled, block)) <= count and len(row) == width:
-            return True
+    block = list(itertools.takewhile(any, rows[index : index + 2 * _COMPARED_ROWS]))
+    heads_values = all(map(is_word, filter(None, row))) and block[2:] and value_columns(block[1:])
+    if heads_values and max(map(_filled, block)) <= count and len(row) == max(map(len, block)):
+        return True
     if count == 2 and row[0].endswith(":"):
         return False
     if row[0].startswith("#") and len(row) != len(next(iter(_below(rows, index)[-1:]), row)):
         return False
     # Details of an export: pairs of a label and a value, and then a wider row of names.
-    if count == 2 and after and max(map(_filled, block)) == 2 and usual > 2:
+    if count == 2 and max(map(_filled, block)) == 2 and usual > 2:
         return False
     return count * 2 > usual
 
@@ -170,6 +169,8 @@ def _is_units_row(rows: Rows, index: int) -> bool:
     row = rows[index] if index < len(rows) else []
     if not any(row) or any(map(is_value, row)):
         return False
+    if set(row) == {"", "-"} and not row[0]:
+        return True
     positions = value_columns(_below(rows, index))
     over_values = [_cell(row, position) for position in positions]
     units = [cell for cell in over_values if _UNIT.fullmatch(cell)]
@@ -180,6 +181,11 @@ def _is_units_row(rows: Rows, index: int) -> bool:
 def _titles(rows: Rows, notes: Notes) -> str | None:
     """Notes the rows above the table, and returns the marker of missing values they declare."""
     titles = [joined(row) for row in rows if any(row)]
+    if sum(any(row) and not any(map(is_word, row)) for row in rows) > _MOST_BARE_NUMBERS:
+        raise TableError(
+            f"It has no clear header: rows of values come before row {len(rows) + 1}, where a "
+            "wider table starts. Read the part you need with pandas, giving skiprows and nrows."
+        )
     if titles:
         notes.warnings.append(f"Skipped above the table: {quoted(titles, 6, 160)}")
     return next((match[1] for title in titles if (match := _MISSING.search(title))), None)

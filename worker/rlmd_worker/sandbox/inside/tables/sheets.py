@@ -73,8 +73,9 @@ def load_sheet(path: Path, wanted: str | int | None, notes: Notes) -> list[tuple
 def _choose(sheets: list[Any], wanted: str | int | None, notes: Notes) -> Any:
     names = [sheet.title for sheet in sheets]
     if wanted is None:
-        visible_first = sorted(sheets, key=lambda sheet: sheet.sheet_state != "visible")
-        used = [sheet for sheet in visible_first if any(map(any, sheet.values))] or sheets
+        used = (
+            sorted((sheet for sheet in sheets if any(map(any, sheet.values))), key=_rank) or sheets
+        )
         if others := [sheet.title for sheet in used[1:]]:
             notes.warnings.append(
                 f"Read only the sheet {used[0].title!r}; table(sheet) reads {quoted(others, 20)}"
@@ -90,9 +91,16 @@ def _choose(sheets: list[Any], wanted: str | int | None, notes: Notes) -> Any:
     raise TableError(f"It has no sheet {wanted!r}. Its sheets, from 0, are {quoted(names, 50)}.")
 
 
+def _rank(sheet: Any) -> tuple[bool, bool]:
+    """Hidden sheets and cover pages come last."""
+    rows = itertools.islice(sheet.values, SEARCHED_ROWS)
+    wide_rows = sum(len(row) - row.count(None) > 1 for row in rows)
+    return sheet.sheet_state != "visible", wide_rows < 2
+
+
 def _warn_of_hidden_values(sheet: Any, notes: Notes) -> None:
     """Cells that show a value in Excel, but store none."""
-    uncalculated, merged, rest = 0, [], b""
+    uncalculated, rest = 0, b""
     with sheet._get_source() as source:
         while chunk := source.read(2**20):
             rows, end, rest = (rest + chunk).rpartition(b"</row>")

@@ -10,9 +10,10 @@ from charset_normalizer import from_bytes
 from .reading import SAMPLE_BYTES, WHOLE_BYTES, Notes, TableError
 
 _PIECES = 16
-# What spreadsheets save in. Among all code pages, a few accents too often pass for another script.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
-_ENCODINGS += ["cp949"]
+# What spreadsheets save in, each with a head start over the library's score: on rows of short
+# cells, that score alone takes valid UTF-8 and Western accents for other scripts.
+_ENCODINGS = dict.fromkeys(("ascii", "utf_8", "utf_16", "utf_32"), 1000.0) | {"cp1252": 0.1}
+_ENCODINGS |= dict.fromkeys(("cp1251", "cp932", "gb18030", "cp949"), 0)
 
 
 @dataclass
@@ -28,18 +29,24 @@ class Source:
 def load(path: Path, notes: Notes, sample: bool, spread: bool = False) -> Source:
     """A sample is whole lines: from the start or, if `spread`, from all over the file."""
     data, share = _read(path, sample, spread)
-    match = from_bytes(data, cp_isolation=_ENCODINGS).best()
-    if match is None:
+    matches = from_bytes(data, cp_isolation=list(_ENCODINGS), threshold=100)
+    scored = [
+        (match.chaos - _ENCODINGS[name], name, match)
+        for match in matches
+        for name in match.could_be_from_charset
+    ]
+    if not scored:
         raise TableError(
             "It is not text in a known encoding. Decode its bytes yourself, or save it as UTF-8."
         )
-    if match.encoding in ("ascii", "utf_8"):
+    _, encoding, best = min(scored, key=lambda entry: entry[0])
+    if encoding in ("ascii", "utf_8"):
         return Source(data.removeprefix(b"\xef\xbb\xbf"), share)
-    if match.bom:
-        notes.facts.append(f"Encoding: {match.encoding}")
+    if best.bom:
+        notes.facts.append(f"Encoding: {encoding}")
     else:
-        notes.warnings.append(f"Not UTF-8: the encoding was guessed to be {match.encoding}")
-    return Source(str(match).encode(), share)
+        notes.warnings.append(f"Not UTF-8: the encoding was guessed to be {encoding}")
+    return Source(str(best).encode(), share)
 
 
 def _read(path: Path, sample: bool, spread: bool) -> tuple[bytes, float]:
