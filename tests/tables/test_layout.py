@@ -52,6 +52,13 @@ def test_a_resaved_file_gives_the_same_table(read, form):
     pd.testing.assert_frame_equal(read(RESAVED[form]), read(SALES))
 
 
+def test_the_end_of_a_long_file_is_read_like_the_rest(read):
+    long = HEADER + "\n" + BODY * 5
+    pd.testing.assert_frame_equal(read(long + "(600 rows)\n"), read(long))
+    with pytest.raises(TableError, match="line 602 has 2 fields"):
+        read(long + "00601,2024\n")
+
+
 def test_other_names(read):
     assert read(gzip.compress(SALES.encode()), "t.CSV.gz").equals(read(SALES, "t.txt"))
 

@@ -35,12 +35,24 @@ def column(read):
         (["5 kg", "6 kg"], [5, 6], "int64"),
         (["TRUE", "false"], [True, False], "bool"),
         (["True", ""], [True, None], "boolean"),
-        (["1/2/2024", "1/13/2024 1:05 PM"], [datetime(2024, 1, 2), datetime(2024, 1, 13, 13, 5)], "datetime64[us]"),
-        (["5 March 2024", "", "1 Sep 2024"], [datetime(2024, 3, 5), None, datetime(2024, 9, 1)], "datetime64[us]"),
-        (["2024-01-01T00:30+02:00"], [pd.Timestamp("2024-01-01T00:30+02:00")], "datetime64[us, UTC+02:00]"),
+        (
+            ["1/2/2024", "1/13/2024 1:05 PM"],
+            [datetime(2024, 1, 2), datetime(2024, 1, 13, 13, 5)],
+            "datetime64[us]",
+        ),
+        (
+            ["5 March 2024", "", "1 Sep 2024"],
+            [datetime(2024, 3, 5), None, datetime(2024, 9, 1)],
+            "datetime64[us]",
+        ),
+        (
+            ["2024-01-01T00:30+02:00"],
+            [pd.Timestamp("2024-01-01T00:30+02:00")],
+            "datetime64[us, UTC+02:00]",
+        ),
         (["e\u0301", "é", " NA "], ["é", "é", "NA"], "str"),
     ],
-)  # fmt: skip
+)
 def test_conversions(column, cells, values, dtype):
     assert column(cells)[:2] == (values, dtype)
 

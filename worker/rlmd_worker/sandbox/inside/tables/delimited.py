@@ -24,6 +24,7 @@ _SEPARATORS = ("\t", ";", ",", "|")
 _DECLARED = re.compile(rb'"?sep=([\t -~])"?[,;]*[\r\n]')
 _LONGEST_FIELD = 2**25
 _BATCH_CELLS = 50_000
+_FOOTER_BYTES = 8192
 _BLOCK_BYTES = 4 * 2**20
 
 
@@ -62,7 +63,7 @@ def _split(source: Source, notes: Notes, cut: bool) -> tuple[Grid, Dialect]:
     if header.row is not None and any(cell != cell.strip() for cell in head[header.row][1]):
         notes.facts.append("Spaces around column names were removed")
     rest, width = head[header.first_data_row :], len(header.names)
-    grid = _split_evenly(data, separator, width, rest[0][0]) if rest else None
+    grid = _split_quickly(data, separator, width, rest[0][0], cut) if rest else None
     grid = grid or _split_any(itertools.chain(rest, records), separator, width)
     grid.names = header.names
     return grid, Dialect(separator, missing=header.missing)
@@ -91,7 +92,9 @@ def _find_separator(data: bytes) -> str:
     return max(scores, key=lambda separator: scores[separator])
 
 
-def _records(data: bytes, separator: str, cut: bool) -> Iterator[tuple[int, list[str]]]:
+def _records(
+    data: bytes, separator: str, cut: bool, number: int = 1
+) -> Iterator[tuple[int, list[str]]]:
     """Each record with its first line. If the data was `cut`, the last may be incomplete."""
     taken: list[str] = []
 
@@ -101,7 +104,6 @@ def _records(data: bytes, separator: str, cut: bool) -> Iterator[tuple[int, list
             yield line
         taken.append("")  # Only a record with an open quote reads this far.
 
-    number = 1
     try:
         for row in _reader(lines(), separator):
             if len(taken) > 1:
@@ -119,10 +121,27 @@ def _records(data: bytes, separator: str, cut: bool) -> Iterator[tuple[int, list
         ) from None
 
 
-def _split_evenly(data: bytes, separator: str, width: int, first_line: int) -> Grid | None:
-    """The fast way, for files with full rows and orderly quotes."""
-    start = sum(len(line.encode()) for line in itertools.islice(_lines(data), first_line - 1))
-    body, has_quotes = pa.py_buffer(data)[start:], data.find(b'"', start) >= 0
+def _split_quickly(data: bytes, separator: str, width: int, line: int, cut: bool) -> Grid | None:
+    """With Arrow, from `line` on. Footnotes at the end may be left to the slow way."""
+    start = sum(len(text.encode()) for text in itertools.islice(_lines(data), line - 1))
+    if grid := _split_evenly(data, start, len(data), separator, width, line):
+        return grid
+    end = data.rfind(b"\n", start, -_FOOTER_BYTES) + 1
+    if not end or not (grid := _split_evenly(data, start, end, separator, width, line)):
+        return None
+    records = _records(data[end:], separator, cut, line + data.count(b"\n", start, end))
+    last = _split_any(records, separator, width)
+    pairs = zip(grid.columns, last.columns, strict=True)
+    columns = [pa.chunked_array(bulk.chunks + tail.chunks) for bulk, tail in pairs]
+    widths = np.concatenate([np.full(len(grid.lines), width), last.widths])
+    return Grid([], columns, np.concatenate([grid.lines, last.lines]), widths)
+
+
+def _split_evenly(
+    data: bytes, start: int, end: int, separator: str, width: int, first_line: int
+) -> Grid | None:
+    """None unless the rows are full and the quotes orderly."""
+    body, has_quotes = pa.py_buffer(data)[start:end], data.find(b'"', start, end) >= 0
     if has_quotes and not _is_well_quoted(body, separator):
         return None
     names = [str(position) for position in range(width)]
@@ -140,7 +159,7 @@ def _split_evenly(data: bytes, separator: str, width: int, first_line: int) -> G
     except pa.ArrowInvalid:
         return None
     lines = np.arange(first_line, first_line + len(table))
-    if has_quotes and data.count(b"\n", start) >= len(table) + data.endswith(b"\n"):
+    if has_quotes and data.count(b"\n", start, end - 1) >= len(table):
         inside = sum(pc.count_substring(column, "\n").to_numpy() for column in table.columns)
         lines += np.cumsum(inside) - inside
     return Grid([], table.columns, lines)

@@ -12,7 +12,7 @@ from .reading import SAMPLE_BYTES, WHOLE_BYTES, Notes, TableError
 _PIECES = 16
 # What spreadsheets save in, each with a head start over the library's score: on rows of short
 # cells, that score alone takes valid UTF-8 and Western accents for other scripts.
-_ENCODINGS = dict.fromkeys(("ascii", "utf_8", "utf_16", "utf_32"), 1000.0) | {"cp1252": 0.1}
+_ENCODINGS = dict.fromkeys(("ascii", "utf_8", "utf_16", "utf_32"), 1000.0) | {"cp1252": 0.15}
 _ENCODINGS |= dict.fromkeys(("cp1251", "cp932", "gb18030", "cp949"), 0)
 
 
