@@ -1,7 +1,34 @@
 """What a run reports about the workbooks that it delivers."""
 
-from pydantic import BaseModel
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel, Field
+
+Item = TypeVar("Item")
+CellContent = bool | int | float | str | None
+
+
+class Listing(BaseModel, Generic[Item]):
+    total: int = 0
+    items: list[Item] = Field([], description="The first 200.")
+
+
+class CellChange(BaseModel):
+    """A formula is given as its text, a date in ISO 8601, and text up to 200 characters."""
+
+    cell: str = Field(examples=["Sales!B2"])
+    old: CellContent
+    new: CellContent
 
 
 class WorkbookReport(BaseModel):
-    name: str
+    name: str = Field(examples=["budget.xlsx"])
+    source: str | None = Field(description="The file that it was loaded from. Null if it is new.")
+    changed: Listing[CellChange] = Field(description="Cells whose value or formula was edited.")
+    restyled: int = Field(description="How many cells had their format changed.")
+    structure: Listing[str] = Field(description="Changes to rows, sheets, charts, rules and so on.")
+    computed: Listing[str] = Field(description="Formulas whose values an engine computed.")
+    left_for_excel: Listing[str] = Field(description="Formulas with no value until it is opened.")
+    new_errors: Listing[str] = Field(description="Computed values that are errors, and were not.")
+    losses: Listing[str] = Field(description="What was lost, which the model declared intended.")
+    loss_reason: str | None = Field(description="The reason that it gave.")

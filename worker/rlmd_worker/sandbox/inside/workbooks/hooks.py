@@ -1,6 +1,7 @@
 """Tells each workbook's tracker what openpyxl does to it."""
 
 import hashlib
+import uuid
 import warnings
 from collections.abc import Callable
 from functools import cache, wraps
@@ -44,6 +45,11 @@ def _install() -> None:
     _WorkbookChild.title = title.setter(lambda sheet, name: _rename(title.fset, sheet, name))
 
 
+@cache
+def _writer() -> str:
+    return uuid.uuid4().hex
+
+
 def _wrap(owner: type, name: str, hook: Method) -> None:
     plain = getattr(owner, name)
     setattr(owner, name, wraps(plain)(lambda *args, **kwargs: hook(plain, *args, **kwargs)))
@@ -58,7 +64,7 @@ def _load(plain: Method, reader: Any) -> None:
     content = reader.archive.fp.read()
     plain(reader)
     book = reader.wb
-    if lineage is None:
+    if lineage is None or lineage.writer != _writer():
         names = book.sheetnames
         lineage = Lineage(hashlib.sha256(content).hexdigest(), names, {n: n for n in names})
     lineage.loads += 1
@@ -72,6 +78,7 @@ def _save(plain: Method, writer: Any) -> None:
     tracker = Tracker.of(writer.workbook)
     with tracker.saving():
         plain(writer)
+    tracker.lineage.writer = _writer()
     writer._archive.writestr(PART, tracker.lineage.as_part())
 
 
