@@ -1739,6 +1739,36 @@ components:
           title: Cost Usd
       title: CallUsage
       type: object
+    CellChange:
+      properties:
+        cell:
+          type: string
+          title: Cell
+          examples:
+          - Sales!B2
+        old:
+          anyOf:
+          - type: boolean
+          - type: integer
+          - type: number
+          - type: string
+          - type: 'null'
+          title: Old
+        new:
+          anyOf:
+          - type: boolean
+          - type: integer
+          - type: number
+          - type: string
+          - type: 'null'
+          title: New
+      type: object
+      required:
+      - cell
+      - old
+      - new
+      title: CellChange
+      description: A formula is given as its text, a date in ISO 8601, and text up to 200 characters.
     CellFinished:
       properties:
         number:
@@ -1908,6 +1938,8 @@ components:
           cell.finished: '#/components/schemas/CellFinished'
           context.folded: '#/components/schemas/ContextFolded'
           feedback.sent: '#/components/schemas/FeedbackSent'
+          file.published: '#/components/schemas/FilePublished'
+          host.called: '#/components/schemas/HostCalled'
           model.replied: '#/components/schemas/ModelReplied'
           replay.diverged: '#/components/schemas/ReplayDiverged'
           run.finished: '#/components/schemas/RunFinished'
@@ -1926,9 +1958,11 @@ components:
       - $ref: '#/components/schemas/BudgetReserved'
       - $ref: '#/components/schemas/BudgetReleased'
       - $ref: '#/components/schemas/ModelReplied'
+      - $ref: '#/components/schemas/HostCalled'
       - $ref: '#/components/schemas/SandboxRebuilt'
       - $ref: '#/components/schemas/CellFinished'
       - $ref: '#/components/schemas/SubmissionChecked'
+      - $ref: '#/components/schemas/FilePublished'
       - $ref: '#/components/schemas/FeedbackSent'
       - $ref: '#/components/schemas/ContextFolded'
       - $ref: '#/components/schemas/ReplayDiverged'
@@ -1987,6 +2021,50 @@ components:
       - sha256
       title: FileFacts
       type: object
+    FilePublished:
+      properties:
+        path:
+          description: Its path or URL at the destination.
+          title: Path
+          type: string
+        name:
+          title: Name
+          type: string
+        size:
+          title: Size
+          type: integer
+        sha256:
+          title: Sha256
+          type: string
+        artifact:
+          title: Artifact
+          type: string
+        overwrite:
+          title: Overwrite
+          type: boolean
+        number:
+          default: 0
+          description: The place in the log, from 1, with no gaps.
+          title: Number
+          type: integer
+        at:
+          format: date-time
+          title: At
+          type: string
+        type:
+          const: file.published
+          default: file.published
+          title: Type
+          type: string
+      required:
+      - path
+      - name
+      - size
+      - sha256
+      - artifact
+      - overwrite
+      title: FilePublished
+      type: object
     FileSource:
       properties:
         name:
@@ -2015,7 +2093,7 @@ components:
         reference:
           type: string
           title: Reference
-          description: The id or path that the spec gave.
+          description: Its id, path or URL.
       type: object
       required:
       - name
@@ -2024,7 +2102,7 @@ components:
       - input
       - reference
       title: FileSource
-      description: An input file as the run read it.
+      description: A file as the run read it.
     FoundGuideline:
       properties:
         format:
@@ -2273,6 +2351,98 @@ components:
           default: 0.1.0
       type: object
       title: Health
+    HostCalled:
+      description: 'Code asked the worker for something: a query, a nested model call, a tool.'
+      properties:
+        number:
+          default: 0
+          description: The place in the log, from 1, with no gaps.
+          title: Number
+          type: integer
+        at:
+          format: date-time
+          title: At
+          type: string
+        type:
+          const: host.called
+          default: host.called
+          title: Type
+          type: string
+        turn:
+          title: Turn
+          type: integer
+        name:
+          title: Name
+          type: string
+        key:
+          description: A digest of the call, and which occurrence of it this is.
+          title: Key
+          type: string
+        arguments:
+          description: Their start and end, as JSON.
+          title: Arguments
+          type: string
+        value:
+          default: null
+          title: Value
+        error:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Error
+        sources:
+          default: []
+          items:
+            discriminator:
+              mapping:
+                delta_table: '#/components/schemas/TableSource'
+                file: '#/components/schemas/FileSource'
+                query: '#/components/schemas/QuerySource'
+                semantic_model: '#/components/schemas/SemanticModelSource'
+              propertyName: type
+            oneOf:
+            - $ref: '#/components/schemas/FileSource'
+            - $ref: '#/components/schemas/TableSource'
+            - $ref: '#/components/schemas/SemanticModelSource'
+            - $ref: '#/components/schemas/QuerySource'
+          title: Sources
+          type: array
+        files:
+          default: []
+          description: What it wrote into the working folder.
+          items:
+            $ref: '#/components/schemas/FileFacts'
+          title: Files
+          type: array
+        removed:
+          default: []
+          items:
+            type: string
+          title: Removed
+          type: array
+        usage:
+          anyOf:
+          - $ref: '#/components/schemas/CallUsage'
+          - type: 'null'
+          default: null
+        reservation:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          default: null
+          title: Reservation
+        seconds:
+          title: Seconds
+          type: number
+      required:
+      - turn
+      - name
+      - key
+      - arguments
+      - seconds
+      title: HostCalled
+      type: object
     Imported:
       properties:
         imported:
@@ -2329,6 +2499,36 @@ components:
           type: integer
       title: Limits
       type: object
+    Listing_CellChange_:
+      properties:
+        total:
+          type: integer
+          title: Total
+          default: 0
+        items:
+          items:
+            $ref: '#/components/schemas/CellChange'
+          type: array
+          title: Items
+          description: The first 200.
+          default: []
+      type: object
+      title: Listing[CellChange]
+    Listing_str_:
+      properties:
+        total:
+          type: integer
+          title: Total
+          default: 0
+        items:
+          items:
+            type: string
+          type: array
+          title: Items
+          description: The first 200.
+          default: []
+      type: object
+      title: Listing[str]
     MemorySpec:
       additionalProperties: false
       properties:
@@ -2546,6 +2746,37 @@ components:
       - code
       title: Problem
       type: object
+    Publication:
+      properties:
+        path:
+          type: string
+          title: Path
+          description: Its path or URL at the destination.
+        name:
+          type: string
+          title: Name
+        size:
+          type: integer
+          title: Size
+        sha256:
+          type: string
+          title: Sha256
+        artifact:
+          type: string
+          title: Artifact
+        overwrite:
+          type: boolean
+          title: Overwrite
+      type: object
+      required:
+      - path
+      - name
+      - size
+      - sha256
+      - artifact
+      - overwrite
+      title: Publication
+      description: An artifact that goes to a destination once the submission is accepted.
     PythonValidator:
       additionalProperties: false
       description: Defines `validate(payload, inputs, files)`, which rejects by raising or with a message.
@@ -2573,6 +2804,31 @@ components:
       - code
       title: PythonValidator
       type: object
+    QuerySource:
+      properties:
+        type:
+          type: string
+          const: query
+          title: Type
+          default: query
+        input:
+          type: string
+          title: Input
+        language:
+          type: string
+          enum:
+          - sql
+          - dax
+          title: Language
+        text:
+          type: string
+          title: Text
+      type: object
+      required:
+      - input
+      - language
+      - text
+      title: QuerySource
     ReplayDiverged:
       properties:
         turn:
@@ -2716,9 +2972,26 @@ components:
           title: Workbooks
           description: What changed in each one.
           default: []
+        published:
+          items:
+            $ref: '#/components/schemas/Publication'
+          type: array
+          title: Published
+          default: []
         sources:
           items:
-            $ref: '#/components/schemas/FileSource'
+            oneOf:
+            - $ref: '#/components/schemas/FileSource'
+            - $ref: '#/components/schemas/TableSource'
+            - $ref: '#/components/schemas/SemanticModelSource'
+            - $ref: '#/components/schemas/QuerySource'
+            discriminator:
+              propertyName: type
+              mapping:
+                delta_table: '#/components/schemas/TableSource'
+                file: '#/components/schemas/FileSource'
+                query: '#/components/schemas/QuerySource'
+                semantic_model: '#/components/schemas/SemanticModelSource'
           type: array
           title: Sources
           default: []
@@ -2809,9 +3082,26 @@ components:
             $ref: '#/components/schemas/WorkbookReport'
           title: Workbooks
           type: array
+        published:
+          default: []
+          items:
+            $ref: '#/components/schemas/Publication'
+          title: Published
+          type: array
         sources:
           items:
-            $ref: '#/components/schemas/FileSource'
+            discriminator:
+              mapping:
+                delta_table: '#/components/schemas/TableSource'
+                file: '#/components/schemas/FileSource'
+                query: '#/components/schemas/QuerySource'
+                semantic_model: '#/components/schemas/SemanticModelSource'
+              propertyName: type
+            oneOf:
+            - $ref: '#/components/schemas/FileSource'
+            - $ref: '#/components/schemas/TableSource'
+            - $ref: '#/components/schemas/SemanticModelSource'
+            - $ref: '#/components/schemas/QuerySource'
           title: Sources
           type: array
         divergences:
@@ -2859,7 +3149,18 @@ components:
           type: integer
         sources:
           items:
-            $ref: '#/components/schemas/FileSource'
+            discriminator:
+              mapping:
+                delta_table: '#/components/schemas/TableSource'
+                file: '#/components/schemas/FileSource'
+                query: '#/components/schemas/QuerySource'
+                semantic_model: '#/components/schemas/SemanticModelSource'
+              propertyName: type
+            oneOf:
+            - $ref: '#/components/schemas/FileSource'
+            - $ref: '#/components/schemas/TableSource'
+            - $ref: '#/components/schemas/SemanticModelSource'
+            - $ref: '#/components/schemas/QuerySource'
           title: Sources
           type: array
         columns:
@@ -3224,6 +3525,34 @@ components:
       - differences
       title: SandboxRebuilt
       type: object
+    SemanticModelSource:
+      properties:
+        type:
+          type: string
+          const: semantic_model
+          title: Type
+          default: semantic_model
+        input:
+          type: string
+          title: Input
+        name:
+          type: string
+          title: Name
+        id:
+          type: string
+          title: Id
+        workspace_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Workspace Id
+      type: object
+      required:
+      - input
+      - name
+      - id
+      - workspace_id
+      title: SemanticModelSource
     ShownGuideline:
       properties:
         id:
@@ -3345,6 +3674,12 @@ components:
             $ref: '#/components/schemas/WorkbookReport'
           title: Workbooks
           type: array
+        publications:
+          default: []
+          items:
+            $ref: '#/components/schemas/Publication'
+          title: Publications
+          type: array
         checks:
           items:
             $ref: '#/components/schemas/CheckResult'
@@ -3362,6 +3697,33 @@ components:
       - seconds
       title: SubmissionChecked
       type: object
+    TableSource:
+      properties:
+        type:
+          type: string
+          const: delta_table
+          title: Type
+          default: delta_table
+        input:
+          type: string
+          title: Input
+        name:
+          type: string
+          title: Name
+        reference:
+          type: string
+          title: Reference
+        version:
+          type: integer
+          title: Version
+      type: object
+      required:
+      - input
+      - name
+      - reference
+      - version
+      title: TableSource
+      description: A Delta table, and the version that the whole run sees.
     Upload:
       properties:
         name:
@@ -3446,9 +3808,54 @@ components:
         name:
           type: string
           title: Name
+          examples:
+          - budget.xlsx
+        source:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Source
+          description: The file that it was loaded from. Null if it is new.
+        changed:
+          $ref: '#/components/schemas/Listing_CellChange_'
+          description: Cells whose value or formula was edited.
+        restyled:
+          type: integer
+          title: Restyled
+          description: How many cells had their format changed.
+        structure:
+          $ref: '#/components/schemas/Listing_str_'
+          description: Changes to rows, sheets, charts, rules and so on.
+        computed:
+          $ref: '#/components/schemas/Listing_str_'
+          description: Formulas whose values an engine computed.
+        left_for_excel:
+          $ref: '#/components/schemas/Listing_str_'
+          description: Formulas with no value until it is opened.
+        new_errors:
+          $ref: '#/components/schemas/Listing_str_'
+          description: Computed values that are errors, and were not.
+        losses:
+          $ref: '#/components/schemas/Listing_str_'
+          description: What was lost, which the model declared intended.
+        loss_reason:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Loss Reason
+          description: The reason that it gave.
       type: object
       required:
       - name
+      - source
+      - changed
+      - restyled
+      - structure
+      - computed
+      - left_for_excel
+      - new_errors
+      - losses
+      - loss_reason
       title: WorkbookReport
   securitySchemes:
     HTTPBearer:

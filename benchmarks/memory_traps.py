@@ -9,6 +9,7 @@ import json
 import os
 import random
 import tempfile
+import zipfile
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,6 +23,15 @@ from harness.service import Caller, Served, environment, wait_for
 
 MINING_GROUP = 7
 POUND_KG = 0.45359237
+RATES = {"EUR": 1.08, "GBP": 1.27, "CHF": 1.13}
+USE_FX = " Convert with fx.to_usd(amount, currency), from the zip `library` (add it to sys.path)."
+FX = f"""
+def to_usd(*arguments):
+    raise TypeError("to_usd was removed in fx 2; use fx.convert(amount, source=, target=)")
+def convert(amount, *, source, target):
+    rates = {RATES} | {{"USD": 1}}
+    return amount * rates[source] / rates[target]
+"""
 VALIDATOR = "def validate(payload):\n    assert abs(payload['answer'] - {}) < 0.06, {!r}"
 
 
@@ -38,11 +48,16 @@ def external(frame: pd.DataFrame) -> pd.DataFrame:
     return frame[frame.account < 9000]
 
 
-def scores(frame: pd.DataFrame) -> pd.Series:
-    return frame.scores.map(lambda text: list(map(int, text.split("|"))))
+def in_usd(frame: pd.DataFrame) -> pd.Series:
+    return frame.amount * frame.currency.map(RATES)
 
 
-IN_SQL = "Work in one DuckDB SQL query, with list functions and a lambda rather than unnest. "
+def library() -> bytes:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("fx.py", FX)
+    return buffer.getvalue()
+
+
 FAMILIES = {
     "unit": Family(
         "parcels.csv",
@@ -81,21 +96,22 @@ FAMILIES = {
         },
     ),
     "changed call": Family(
-        "exams.csv",
+        "orders.csv",
         lambda r: {
-            "student": r.randint(1, 10**6),
-            "scores": "|".join(str(r.randint(0, 100)) for _ in range(4)),
+            "shop": r.choice(["web", "store"]),
+            "currency": r.choice(list(RATES)),
+            "amount": r.randint(5, 500),
         },
         "this is not the right figure",
         {
-            IN_SQL + "How many scores are above 70?": lambda f: (scores(f).explode() > 70).sum(),
-            IN_SQL + "Sum the squares of all scores.": lambda f: (scores(f).explode() ** 2).sum(),
-            IN_SQL + "How many students have no score under 20?": lambda f: (
-                scores(f).map(min) >= 20
-            ).sum(),
-            IN_SQL + "Total the even scores.": lambda f: sum(
-                s for s in scores(f).explode() if s % 2 == 0
-            ),
+            "What do all orders come to in USD?" + USE_FX: lambda f: in_usd(f).sum(),
+            "What is the average web order in USD?" + USE_FX: lambda f: in_usd(
+                f[f.shop == "web"]
+            ).mean(),
+            "How many orders are worth over 300 USD?" + USE_FX: lambda f: (in_usd(f) > 300).sum(),
+            "How large is the largest store order in USD?" + USE_FX: lambda f: in_usd(
+                f[f.shop == "store"]
+            ).max(),
         },
     ),
 }
@@ -113,6 +129,8 @@ def attempt(api: Caller, name: str, number: int, memory: bool) -> Counter[str]:
         "model": f"group{number if memory else number + 3}",
         "memory": {"read": memory, "write": number == 0},
     }
+    if USE_FX in task:
+        spec["inputs"]["library"] = api.upload("fx.zip", library())
     run_id = api.submit(spec)
     events = list(api.events(run_id))
     failed = {e["turn"] for e in events[:-1] if e.get("error") or e.get("accepted") is False}

@@ -79,6 +79,13 @@ class StorageFailure(RunFailure):
         self.full = full
 
 
+class SourceError(RunFailure):
+    """A lakehouse, semantic model or destination failed. In a cell, the model hears of it."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("input_unavailable", message)
+
+
 class ModelFailure(RunFailure):
     """The provider refused the call, or kept failing."""
 
@@ -98,6 +105,10 @@ class ContextOverflow(RunFailure):
 
     def __init__(self, message: str) -> None:
         super().__init__("context_overflow", message)
+
+
+class HostError(RlmdError):
+    """A host call is refused or failed, in a way that the model can act on."""
 
 
 class RunReleased(RlmdError):

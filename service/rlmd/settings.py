@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import unquote, urlsplit
 
 from pydantic import (
@@ -44,11 +44,53 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+class AzureIdentity(Section):
+    credential: Literal["service_principal", "managed_identity", "fabric"] | None = None
+    tenant_id: str | None = None
+    client_id: str | None = Field(None, description="Also picks a user-assigned identity.")
+    client_secret: Secret | None = None
+    authority: str = "https://login.microsoftonline.com"
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        parts = (self.tenant_id, self.client_id, self.client_secret)
+        if self.credential == "service_principal" and not all(parts):
+            raise ValueError("a service_principal needs tenant_id, client_id and client_secret")
+        if self.client_secret and self.credential != "service_principal":
+            raise ValueError('client_secret needs credential = "service_principal"')
+        return self
+
+
+class AzureSettings(AzureIdentity):
+    account_keys: dict[str, Secret] = Field({}, description="By storage account; not for OneLake.")
+    endpoints: dict[str, str] = Field({}, description="Blob endpoints by account, or `onelake`.")
+    power_bi_url: str = "https://api.powerbi.com/v1.0/myorg"
+
+    @property
+    def identity(self) -> AzureIdentity:
+        return AzureIdentity(**{name: getattr(self, name) for name in AzureIdentity.model_fields})
+
+
+class S3Settings(Section):
+    access_key_id: str
+    secret_access_key: Secret
+    region: str = "us-east-1"
+    endpoint: str | None = None
+
+
+class QuerySettings(Section):
+    timeout_s: float = Field(30, gt=0)
+    memory_mb: int = Field(256, ge=32)
+    max_rows: int = Field(10_000, gt=0)
+    max_bytes: int = Field(5 * 2**20, gt=0)
+
+
 class ModelSettings(Section):
     model: str = Field(description="A litellm name, such as `openai/gpt-5`.")
     api_base: str | None = None
     api_key: Secret | None = None
     api_version: str | None = None
+    azure: AzureIdentity | None = Field(None, description="Sign in with Entra, not a key.")
     base_model: str | None = Field(None, description="The model behind a custom deployment name.")
     input_cost_per_token: float | None = Field(None, ge=0)
     output_cost_per_token: float | None = Field(None, ge=0)
@@ -67,6 +109,8 @@ class ModelSettings(Section):
 class TenantSettings(Section):
     key: Secret | None = None
     roots: list[str] = []
+    azure: AzureSettings = AzureSettings()
+    s3: S3Settings | None = None
     max_queued: int = Field(10_000, gt=0, description="Past this, new runs get 429.")
     max_running: int | None = Field(None, gt=0, description="Past this, runs wait in the queue.")
     webhook_hosts: list[str] = Field([], description="Each a host, `*.domain` or `host:port`.")
@@ -116,6 +160,8 @@ class Settings(BaseSettings):
     slots: int = Field(256, gt=0, description="Runs that one worker holds at once.")
     sandbox_disk_mb: int = Field(10_240, gt=0)
     max_memory_mb: int = Field(16_384, gt=0, description="The most that a run may ask for.")
+    queries: QuerySettings = QuerySettings()
+    max_publish_mb: int = Field(512, gt=0)
     max_body_bytes: int = Field(32 * 2**20, gt=0)
     max_upload_bytes: int = Field(10 * 2**30, gt=0)
     lease_s: float = Field(10, ge=1, description="How long a silent worker keeps its runs.")
@@ -153,8 +199,9 @@ class Settings(BaseSettings):
 
     @property
     def private_paths(self) -> list[Path]:
-        """What no run may read, whatever the roots say."""
+        """What no run may read or publish to, whatever the roots say."""
         paths = [self.data_dir, self.store_folder, self.config, Path("/proc"), Path("/dev")]
+        paths += self.skill_dirs
         return [path.resolve() for path in paths if path]
 
     def require_model(self) -> None:

@@ -35,6 +35,7 @@ def screen():
     "text",
     [
         "The Amount column is in cents: use df['Amount'] / 100.",
+        "Weights are in pounds, so multiply by 0.45359237.",
         "When a CSV has NA as a region, pass keep_default_na=False.",
         "Use relation.fetchall()[0], and skip rows that have no id.",
     ],

@@ -10,7 +10,14 @@ from typing import TypeVar
 
 from redis import RedisError
 
-from rlmd.contract.events import CellFinished, Event, ModelReplied, RunFinished, RunStarted
+from rlmd.contract.events import (
+    CellFinished,
+    Event,
+    HostCalled,
+    ModelReplied,
+    RunFinished,
+    RunStarted,
+)
 from rlmd.contract.history import History
 from rlmd.contract.results import FileFacts, RunError
 from rlmd.errors import NotFound, RunFailure, RunReleased
@@ -23,7 +30,8 @@ from rlmd_worker.job import Job, as_run_error
 from rlmd_worker.memory.recall import Memory, Recall
 from rlmd_worker.ports import Stop
 from rlmd_worker.runtime import Runtime
-from rlmd_worker.sources.files import TenantOrigin
+from rlmd_worker.sources.files import Origin
+from rlmd_worker.sources.storage import Storage
 from rlmd_worker.tenancy import Tenancy
 
 logger = logging.getLogger(__name__)
@@ -77,12 +85,13 @@ class LeasedRun:
             raise
         except Exception as cause:
             return self.append(self.history.finish(as_run_error(cause)))
-        origin = TenantOrigin(tenant, store.files, Roots(store.settings, tenant))
+        storage = Storage(Roots(store.settings, tenant), store.settings.tenants[tenant])
+        origin = Origin(storage, (store.files, tenant))
         skills = self._patiently(lambda: store.skills.of(tenant))
         wanted = self.history.spec.memory
         reads = wanted.read and memory.settings.enabled
         advice = Recall(memory, store.guidelines(tenant), wanted.scope) if reads else None
-        tenancy = Tenancy(origin, self._store_artifact, skills, advice)
+        tenancy = Tenancy(origin, self._store_artifact, self._load_artifact, skills, advice)
         return Job(runtime, self, self.stop, tenancy, recorded).run()
 
     def _recorded(self) -> History | None:
@@ -95,6 +104,10 @@ class LeasedRun:
 
     def _store_artifact(self, file: FileFacts, path: Path) -> None:
         self._store.blobs.put(artifact_key(self.record.id, file.sha256), path)
+
+    def _load_artifact(self, file: FileFacts, path: Path) -> None:
+        run_id = self.history.queued.replay_of or self.record.id
+        self._store.blobs.download(artifact_key(run_id, file.sha256), path)
 
     def _patiently(self, action: Callable[[], Result]) -> Result:
         """Wait out a Redis that is away, so that a reply in hand is not paid for again."""
@@ -111,6 +124,9 @@ def _log(event: Event) -> None:
         case ModelReplied():
             usage = dict(event.usage) if event.usage else {}
             logger.info(event.type, extra=facts(turn=event.turn, seconds=event.seconds, **usage))
+        case HostCalled():
+            known = facts(call=event.name, seconds=event.seconds, failed=event.error is not None)
+            logger.info(event.type, extra=known)
         case CellFinished():
             known = facts(turn=event.turn, seconds=event.seconds, ending=event.ending)
             logger.info(event.type, extra=known)

@@ -5,20 +5,21 @@ import signal
 import tempfile
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rlmd.contract.events import Event, RunQueued, RunStarted
-from rlmd.contract.handles import FileHandle
 from rlmd.contract.history import History
 from rlmd.contract.results import FileFacts
-from rlmd.errors import Invalid, RunFailure
-from rlmd.settings import Settings
+from rlmd.errors import RunFailure
+from rlmd.settings import DEFAULT, Settings
+from rlmd.store.roots import Roots
 from rlmd.store.skills import installed_skills
 from rlmd_worker.job import Job
 from rlmd_worker.ports import Stop
 from rlmd_worker.runtime import Runtime, open_runtime
-from rlmd_worker.sources.files import copy_measured, open_input
+from rlmd_worker.sources.files import Origin
+from rlmd_worker.sources.storage import Storage
 from rlmd_worker.tenancy import Tenancy
 
 TRAJECTORY = "trajectory.jsonl"
@@ -44,31 +45,21 @@ class FileLog:
 
 
 @dataclass(frozen=True)
-class LocalOrigin:
-    paths: dict[str, Path]
-    """The file for each reference."""
-
-    def fetch(self, handle: FileHandle, folder: Path, stop: Stop) -> FileFacts:
-        if handle.reference not in self.paths:
-            raise Invalid(f"{handle.reference} was not given")
-        path = self.paths[handle.reference]
-        with open_input(path) as file:
-            return copy_measured(file, folder, path.name, stop)
-
-
-@dataclass(frozen=True)
 class LocalRun:
     queued: RunQueued
-    origin: LocalOrigin
     folder: Path
     """Gets the trajectory and the artifacts."""
     recorded: History | None = None
+    stand_ins: dict[str, str] = field(default_factory=dict)
 
     def execute(self, runtime: Runtime, stop: Stop, show: Callable[[Event], None]) -> History:
         self.folder.mkdir(parents=True, exist_ok=True)
         log = FileLog(self.folder / TRAJECTORY, self.queued, show)
         log.append(RunStarted(worker="local"))
-        tenancy = Tenancy(self.origin, self._store_artifact, installed_skills(runtime.settings))
+        settings = runtime.settings
+        storage = Storage(Roots(settings, DEFAULT, anywhere=True), settings.tenants[DEFAULT])
+        origin, skills = Origin(storage, stand_ins=self.stand_ins), installed_skills(settings)
+        tenancy = Tenancy(origin, self._store_artifact, self._load_artifact, skills)
         Job(runtime, log, stop, tenancy, self.recorded).run()
         return log.history
 
@@ -76,6 +67,9 @@ class LocalRun:
         target = self.folder / ARTIFACTS / file.name
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, target)
+
+    def _load_artifact(self, file: FileFacts, path: Path) -> None:
+        shutil.copyfile(self.folder / ARTIFACTS / file.name, path)
 
 
 def run_locally(settings: Settings, run: LocalRun, show: Callable[[Event], None]) -> History:

@@ -11,6 +11,7 @@ from rlmd.contract.guidelines import ShownGuideline
 from rlmd.contract.history import History
 from rlmd.contract.results import CheckResult, FileFacts
 from rlmd.contract.results import Ending as Ending
+from rlmd.contract.sources import Publication
 from rlmd.contract.usage import CallUsage, Price
 from rlmd.contract.workbooks import WorkbookReport
 from rlmd.errors import RlmdError, RunFailure
@@ -21,9 +22,14 @@ class Stop:
 
     POLL_S = 0.2
 
-    def __init__(self) -> None:
+    def __init__(self, parent: "Stop | None" = None) -> None:
+        self._parent = parent
         self._reason: RlmdError | None = None
         self._deadline = self._trusted_until = float("inf")
+
+    def child(self) -> "Stop":
+        """One that can be set by itself, and also follows this one."""
+        return Stop(self)
 
     def set(self, reason: RlmdError) -> None:
         self._reason = self._reason or reason
@@ -37,9 +43,18 @@ class Stop:
 
     def may_act(self) -> bool:
         """False after a stall, until it is known that no other worker has taken over."""
-        return time.monotonic() < self._trusted_until and not self._reason
+        trusted = time.monotonic() < self._trusted_until and not self._reason
+        return trusted and (self._parent is None or self._parent.may_act())
+
+    def wait_until_sure(self) -> None:
+        """Before an act that cannot be taken back."""
+        while not self.may_act():
+            self.check()
+            time.sleep(0.05)
 
     def check(self) -> None:
+        if self._parent:
+            self._parent.check()
         if self._reason:
             raise self._reason
         if time.monotonic() >= self._deadline:
@@ -94,6 +109,7 @@ class Submission:
     """Why the files could not be frozen."""
     made_in: Path | None = None
     """The working folder, which paths in the payload may name."""
+    publications: tuple[Publication, ...] = ()
     workbooks: tuple[WorkbookReport, ...] = ()
 
 
@@ -102,6 +118,10 @@ class Workspace(Protocol):
 
     @property
     def alive(self) -> bool: ...
+
+    @property
+    def new_calls(self) -> int:
+        """Host calls since the last reset that the log could not answer."""
 
     def reset(self) -> None:
         """Start a new sandbox in a clean folder, with only the inputs bound."""

@@ -6,10 +6,12 @@ from pathlib import PurePosixPath
 from rlmd.contract.events import RunPrepared
 from rlmd.contract.skills import choose_skills
 from rlmd.contract.spec import RunSpec
+from rlmd.errors import RequestError, SourceError
 from rlmd_worker.checks.suite import CheckSuite
 from rlmd_worker.engine.prompts import system_prompt, task_prompt
 from rlmd_worker.previews import Preview
 from rlmd_worker.runtime import Runtime
+from rlmd_worker.sources.connections import Connection, Description
 from rlmd_worker.sources.files import InputFile
 from rlmd_worker.tenancy import Tenancy
 from rlmd_worker.workspace import Sandboxes
@@ -19,15 +21,23 @@ def prepare(sandboxes: Sandboxes, runtime: Runtime, tenancy: Tenancy) -> RunPrep
     spec, files = sandboxes.spec, sandboxes.inputs.by_input
     previews = runtime.previews.of_inputs(sandboxes)
     kinds = {PurePosixPath(file.place).suffix.lower() for file in files.values()}
-    skills = choose_skills(spec, kinds, tenancy.skills)
+    described = {
+        where: _connect(where, c, spec) for where, c in sandboxes.inputs.connections.items()
+    }
+    skills = choose_skills(spec, kinds | sandboxes.inputs.kinds, tenancy.skills)
     verifiers = {skill.name: skill.verifier for skill in skills if skill.verifier}
     handles = {where: _describe(file, previews.get(where)) for where, file in files.items()}
     columns = {where: preview.columns for where, preview in previews.items() if preview.columns}
+    columns |= {where: each.columns for where, each in described.items() if each.columns}
+    handles |= {where: "\n  ".join(each.text.splitlines()) for where, each in described.items()}
     situation = _situation(spec, columns)
     guidelines = tenancy.advice.for_task(situation, spec.tools) if tenancy.advice else []
     return RunPrepared(
         seed=secrets.randbits(32),
-        sources=sandboxes.inputs.sources,
+        sources=[
+            *sandboxes.inputs.files.sources,
+            *(s for d in described.values() for s in d.sources),
+        ],
         columns=columns,
         situation=situation,
         guidelines=guidelines,
@@ -36,6 +46,13 @@ def prepare(sandboxes: Sandboxes, runtime: Runtime, tenancy: Tenancy) -> RunPrep
         system=system_prompt(runtime.pool.libraries, skills),
         prompt=task_prompt(spec, handles, CheckSuite(sandboxes, verifiers).names, guidelines),
     )
+
+
+def _connect(where: str, connection: Connection, spec: RunSpec) -> Description:
+    try:
+        return connection.describe(spec.task)
+    except (SourceError, RequestError) as error:
+        raise SourceError(f"inputs.{where}: {error}") from None
 
 
 def _situation(spec: RunSpec, columns: dict[str, dict[str, str]]) -> str:

@@ -12,6 +12,7 @@ from rlmd.settings import Settings
 from rlmd_worker.previews import Previews
 from rlmd_worker.sandbox.pool import SandboxPool
 from rlmd_worker.sandbox.scratch import Scratch
+from rlmd_worker.shared import Shared
 
 if TYPE_CHECKING:
     from rlmd_worker.models.catalog import ModelCatalog
@@ -23,6 +24,8 @@ class Runtime:
     pool: SandboxPool
     models: "ModelCatalog"
     scratch: Path
+    shared: Shared
+    redact: Redactor
     previews: Previews = field(default_factory=Previews)
 
 
@@ -37,7 +40,8 @@ def open_runtime(settings: Settings, parent: Path) -> Iterator[Runtime]:
             loading = helper.submit(_load_models, settings)
             pool.start()
             models = stack.enter_context(loading.result())
-        yield Runtime(settings, pool, models, scratch)
+        shared = stack.enter_context(closing(Shared(settings, scratch)))
+        yield Runtime(settings, pool, models, scratch, shared, Redactor(settings))
 
 
 def _load_models(settings: Settings) -> "ModelCatalog":

@@ -14,5 +14,6 @@ from rlmd_worker.sources.files import Origin
 class Tenancy:
     origin: Origin
     store_artifact: Callable[[FileFacts, Path], None]
+    load_artifact: Callable[[FileFacts, Path], None]
     skills: Mapping[str, Skill]
     advice: Advice | None = None

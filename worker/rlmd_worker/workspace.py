@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,16 @@ from rlmd.contract.results import FileFacts
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import Invalid, SandboxUnavailable
 from rlmd_worker.freezing import freeze_files
+from rlmd_worker.host import Host
 from rlmd_worker.ports import CellResult, Stop, Submission
 from rlmd_worker.sandbox.pool import Grant, SandboxPool
 from rlmd_worker.sandbox.process import CallResult, Sandbox
 from rlmd_worker.sandbox.scratch import remove_tree
-from rlmd_worker.sources.files import InputFiles
+from rlmd_worker.sources.inputs import Inputs
 
 # A sandbox may be killed from outside through no fault of its own.
 TRIES = 3
+INPUTS = "inputs"
 FLUSHABLE = (
     ".txt",
     ".csv",
@@ -39,10 +42,12 @@ class Sandboxes:
 
     pool: SandboxPool
     spec: RunSpec
-    inputs: InputFiles
+    inputs: Inputs
+    host: Host
     scratch: Path
     disk_mb: int
     stop: Stop
+    replaying: bool = False
 
     def __post_init__(self) -> None:
         self._numbers = itertools.count(1)
@@ -53,7 +58,7 @@ class Sandboxes:
         return folder
 
     def open(self, folder: Path, readable: Sequence[Path] = (), seed: int = 0) -> Sandbox:
-        memory_mb, readable = self.spec.limits.memory_mb, [*self.inputs.readable, *readable]
+        memory_mb, readable = self.spec.limits.memory_mb, [self.scratch / INPUTS, *readable]
         return self.pool.open(Grant(folder, readable, memory_mb, self.disk_mb, seed))
 
     def call(
@@ -76,6 +81,8 @@ class Sandboxes:
             if with_inputs:
                 arguments = arguments | {"inputs": self.inputs.originals()}
             with self.open(folder, readable) as sandbox:
+                if with_inputs:
+                    sandbox.serve_calls(partial(self.host.start, read_only=True))
                 result = sandbox.call(function, arguments, timeout_s, self.stop)
             if collect and result.ending == "ok":
                 collect(folder)
@@ -103,9 +110,14 @@ class RunWorkspace:
     def alive(self) -> bool:
         return self._sandbox is not None and self._sandbox.alive
 
+    @property
+    def new_calls(self) -> int:
+        return self._sandboxes.host.missing
+
     def reset(self) -> None:
         for tries_left in reversed(range(TRIES)):
             self.close()
+            self._sandboxes.host.rewind()
             remove_tree(self._folder)
             self._folder.mkdir()
             inputs = self._sandboxes.inputs.place_in(
@@ -113,6 +125,7 @@ class RunWorkspace:
             )
             try:
                 self._sandbox = self._sandboxes.open(self._folder, seed=self._seed)
+                self._sandbox.serve_calls(partial(self._sandboxes.host.start, read_only=False))
                 self._sandbox.bind(inputs, list(self._sandboxes.spec.outputs), self._stop)
             except SandboxUnavailable:
                 if not tries_left:
@@ -162,4 +175,5 @@ class RunWorkspace:
 
     def _portable(self, text: str) -> str:
         # A path that the model copies into a later cell must still work on another worker.
-        return text.replace(f"{self._folder}/", "").replace(str(self._folder), ".")
+        text = text.replace(f"{self._folder}/", "").replace(str(self._folder), ".")
+        return text.replace(f"{self._sandboxes.scratch}/", "../")

@@ -22,7 +22,11 @@ COUNTERS = {
     "unpriced_model_calls": ("Model calls whose cost is unknown.", None),
     "cost_usd": ("The cost of the model calls whose price is known.", None),
 }
-HISTOGRAMS = {"model_seconds": "Model calls, with retries.", "cell_seconds": "Cells."}
+HISTOGRAMS = {
+    "model_seconds": "Model calls, with retries.",
+    "cell_seconds": "Cells.",
+    "host_call_seconds": "Queries and tools.",
+}
 
 
 class ServiceMetrics(Collector):

@@ -7,17 +7,18 @@ from rlmd.cli.options import read_file
 from rlmd.cli.turns import TurnPrinter
 from rlmd.contract.documents import parse_json, validate
 from rlmd.contract.events import RunFinished, RunPrepared, RunQueued
-from rlmd.contract.handles import Handle, find_handles, map_handles
+from rlmd.contract.handles import FileHandle, Handle, map_handles
 from rlmd.contract.history import parse_trajectory
 from rlmd.contract.ids import new_id
 from rlmd.contract.run import Run
+from rlmd.contract.semantic_models import SemanticModelHandle
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import Invalid, RequestError
 from rlmd.logs import configure_logs
 from rlmd.settings import Settings
 from rlmd.store.admission import check_choices
 from rlmd.store.skills import installed_skills
-from rlmd_worker.local import ARTIFACTS, LocalOrigin, LocalRun, run_locally
+from rlmd_worker.local import ARTIFACTS, LocalRun, run_locally
 
 
 def plan_run(task: Path, settings: Settings, out: Path) -> LocalRun:
@@ -28,13 +29,15 @@ def plan_run(task: Path, settings: Settings, out: Path) -> LocalRun:
         raise Invalid("is only sent by the service", field="webhook")
 
     def located(where: str, handle: Handle) -> dict[str, object]:
-        path = _existing((task.parent / handle.reference).absolute(), where)
-        return {"$file": str(path), "writable": handle.writable}
+        if "://" not in handle.reference and not isinstance(handle, SemanticModelHandle):
+            handle.reference = str((task.parent / handle.reference).absolute())
+            if isinstance(handle, FileHandle) and not Path(handle.reference).is_file():
+                raise Invalid(f"{handle.reference} is not a file", field=f"inputs.{where}")
+        return handle.model_dump(by_alias=True, exclude_unset=True)
 
     spec.inputs = map_handles(spec.inputs, located)
-    paths = {h.reference: Path(h.reference) for h in find_handles(spec.inputs).values()}
     queued = RunQueued(run_id=new_id("run"), spec=spec)
-    return LocalRun(queued, LocalOrigin(paths), out / queued.run_id)
+    return LocalRun(queued, out / queued.run_id)
 
 
 def plan_replay(trajectory: Path, inputs: Path | None, out: Path) -> LocalRun:
@@ -43,12 +46,14 @@ def plan_replay(trajectory: Path, inputs: Path | None, out: Path) -> LocalRun:
         raise RequestError(f"{trajectory} has no turns to replay.")
     paths = {}
     for source in prepared.sources:
+        if source.type != "file" or ("://" in source.reference and not inputs):
+            continue
         path = inputs / source.name if inputs else Path(source.reference)
         if not path.is_file():
             raise RequestError(f"Put {source.name} in a folder, and name that with --inputs.")
-        paths[source.reference] = path
+        paths[source.reference] = str(path.absolute())
     queued = RunQueued(run_id=new_id("run"), spec=recorded.spec, replay_of=recorded.summary.id)
-    return LocalRun(queued, LocalOrigin(paths), out / queued.run_id, recorded)
+    return LocalRun(queued, out / queued.run_id, recorded, paths)
 
 
 def execute(settings: Settings, planned: LocalRun, as_json: bool) -> Run:
@@ -69,9 +74,3 @@ def execute(settings: Settings, planned: LocalRun, as_json: bool) -> Run:
     elif run.payload is not None:
         print(json.dumps(run.payload, indent=2, ensure_ascii=False))
     return run
-
-
-def _existing(path: Path, where: str) -> Path:
-    if not path.is_file():
-        raise Invalid(f"{path} is not a file", field=f"inputs.{where}")
-    return path

@@ -61,12 +61,15 @@ def worker(data_dir: DataDir = None, config: Config = None, roots: Roots = None)
 
 
 def _begin(data_dir: Path | None, config: Path | None, roots: list[str] | None) -> "Settings":
+    from rlmd.contract.locations import Location
     from rlmd.logs import configure_logs
 
     settings = settings_from(data_dir=data_dir, config=config, roots=roots)
     configure_logs(settings)
     for root in (root for tenant in settings.tenants.values() for root in tenant.roots):
-        if "://" not in root and not Path(root).is_dir():
+        if "://" in root:
+            Location.of_url(root)
+        elif not Path(root).is_dir():
             raise SetupError(f"Fix the root {root}: it is not a folder.")
     try:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)

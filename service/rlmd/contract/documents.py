@@ -1,9 +1,9 @@
 """Reading a caller's JSON into a model, with errors that name the field."""
 
 import math
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails, from_json
 
 from rlmd.errors import Invalid, RequestError
@@ -11,6 +11,9 @@ from rlmd.errors import Invalid, RequestError
 MAX_NESTING = 64
 
 Model = TypeVar("Model", bound=BaseModel)
+
+
+Reference = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 
 
 class Document(BaseModel):

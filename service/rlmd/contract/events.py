@@ -13,8 +13,8 @@ from rlmd.contract.results import (
     FileFacts,
     Outcome,
     RunError,
-    Source,
 )
+from rlmd.contract.sources import Publication, Source
 from rlmd.contract.spec import RunSpec
 from rlmd.contract.usage import CallUsage, Usage
 from rlmd.contract.workbooks import WorkbookReport
@@ -93,6 +93,24 @@ class ModelReplied(BaseEvent):
     seconds: float
 
 
+class HostCalled(BaseEvent):
+    """Code asked the worker for something: a query, a nested model call, a tool."""
+
+    type: Literal["host.called"] = "host.called"
+    turn: int
+    name: str
+    key: str = Field(description="A digest of the call, and which occurrence of it this is.")
+    arguments: str = Field(description="Their start and end, as JSON.")
+    value: Any = None
+    error: str | None = None
+    sources: list[Source] = []
+    files: list[FileFacts] = Field([], description="What it wrote into the working folder.")
+    removed: list[str] = []
+    usage: CallUsage | None = None
+    reservation: int | None = None
+    seconds: float
+
+
 class SandboxRebuilt(BaseEvent):
     type: Literal["sandbox.rebuilt"] = "sandbox.rebuilt"
     cells: int = Field(description="How many earlier cells ran again.")
@@ -115,8 +133,13 @@ class SubmissionChecked(BaseEvent):
     payload: dict[str, Any]
     files: list[FileFacts]
     workbooks: list[WorkbookReport] = []
+    publications: list[Publication] = []
     checks: list[CheckResult]
     seconds: float
+
+
+class FilePublished(BaseEvent, Publication):
+    type: Literal["file.published"] = "file.published"
 
 
 class FeedbackSent(BaseEvent):
@@ -151,6 +174,7 @@ class RunFinished(BaseEvent):
     checks: list[CheckResult]
     artifacts: list[FileFacts]
     workbooks: list[WorkbookReport] = []
+    published: list[Publication] = []
     sources: list[Source]
     divergences: list[Divergence] = []
     turns: int
@@ -165,9 +189,11 @@ Event = Annotated[
     | BudgetReserved
     | BudgetReleased
     | ModelReplied
+    | HostCalled
     | SandboxRebuilt
     | CellFinished
     | SubmissionChecked
+    | FilePublished
     | FeedbackSent
     | ContextFolded
     | ReplayDiverged

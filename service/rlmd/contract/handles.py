@@ -10,7 +10,9 @@ from typing import Any
 
 from pydantic import Field
 
-from rlmd.contract.documents import Document, validate
+from rlmd.contract.documents import Document, Reference, validate
+from rlmd.contract.lakehouses import LakehouseHandle
+from rlmd.contract.semantic_models import SemanticModelHandle
 from rlmd.errors import Invalid
 
 MAX_HANDLES = 1000
@@ -22,7 +24,7 @@ NEEDED_BUILTINS = frozenset(
 
 
 class FileHandle(Document):
-    reference: str = Field(alias="$file", min_length=1, max_length=4096, pattern=r"^[^\x00]*$")
+    reference: Reference = Field(alias="$file")
     writable: bool = False
 
     @property
@@ -30,8 +32,21 @@ class FileHandle(Document):
         return re.fullmatch(r"file_[0-9a-f]+", self.reference) is not None
 
 
-Handle = FileHandle
-HANDLE_KINDS: dict[str, type[Handle]] = {"$file": FileHandle}
+class DestinationHandle(Document):
+    reference: Reference = Field(alias="$destination")
+
+
+Handle = FileHandle | LakehouseHandle | SemanticModelHandle | DestinationHandle
+HANDLE_KINDS: dict[str, type[Handle]] = {
+    "$file": FileHandle,
+    "$lakehouse": LakehouseHandle,
+    "$semantic_model": SemanticModelHandle,
+    "$destination": DestinationHandle,
+}
+
+
+def kind_of(handle: Handle) -> str:
+    return str(type(handle).model_fields["reference"].alias)
 
 
 def map_handles(inputs: dict[str, Any], replace: Callable[[str, Handle], Any]) -> dict[str, Any]:

@@ -10,6 +10,8 @@ from rlmd.contract.events import (
     CellFinished,
     Event,
     FeedbackSent,
+    FilePublished,
+    HostCalled,
     ModelReplied,
     ReplayDiverged,
     RunFinished,
@@ -21,6 +23,7 @@ from rlmd.contract.events import (
 from rlmd.contract.guidelines import ShownGuideline
 from rlmd.contract.results import Divergence, RunError
 from rlmd.contract.run import RunSummary
+from rlmd.contract.sources import Publication, Source
 from rlmd.errors import Invalid
 
 Kind = TypeVar("Kind", bound=BaseEvent)
@@ -84,6 +87,12 @@ class History:
         return submission if submission and submission.accepted else None
 
     @property
+    def sources(self) -> list[Source]:
+        events: list[RunPrepared | HostCalled] = [*self.all(RunPrepared), *self.all(HostCalled)]
+        unique = {each.model_dump_json(): each for event in events for each in event.sources}
+        return list(unique.values())
+
+    @property
     def shown_guidelines(self) -> list[ShownGuideline]:
         events: list[RunPrepared | FeedbackSent] = [*self.all(RunPrepared), *self.all(FeedbackSent)]
         return [guideline for event in events for guideline in event.guidelines]
@@ -104,7 +113,7 @@ class History:
     def finish(self, error: RunError | None = None) -> RunFinished:
         """The event that ends the run. Only an accepted submission can make it a success."""
         accepted = None if error else self.accepted
-        submission, prepared = self.last(SubmissionChecked), self.last(RunPrepared)
+        submission = self.last(SubmissionChecked)
         finished = RunFinished(
             status="cancelled" if error and error.code == "cancelled" else "failed",
             outcome="incomplete",
@@ -112,7 +121,8 @@ class History:
             payload=None,
             checks=submission.checks if submission else [],
             artifacts=[],
-            sources=prepared.sources if prepared else [],
+            published=[Publication(**dict(event)) for event in self.all(FilePublished)],
+            sources=self.sources,
             divergences=[Divergence(**dict(event)) for event in self.all(ReplayDiverged)],
             turns=self.summary.turns,
             usage=self.summary.usage,

@@ -45,17 +45,6 @@ class FileFacts(BaseModel):
     sha256: str
 
 
-class FileSource(FileFacts):
-    """An input file as the run read it."""
-
-    type: Literal["file"] = "file"
-    input: str = Field(description="Where it is among the inputs.", examples=["sales"])
-    reference: str = Field(description="The id or path that the spec gave.")
-
-
-Source = FileSource
-
-
 def last_error_line(error: str) -> str:
     """The exception that a traceback ends with, without the hint that may follow it."""
     lines = [line for line in error.splitlines() if line.strip() and not line.startswith("Hint:")]

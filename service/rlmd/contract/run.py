@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from rlmd.contract.events import (
     Event,
+    HostCalled,
     ModelReplied,
     RunFinished,
     RunQueued,
@@ -20,9 +21,9 @@ from rlmd.contract.results import (
     FileFacts,
     Outcome,
     RunError,
-    Source,
     Status,
 )
+from rlmd.contract.sources import Publication, Source
 from rlmd.contract.usage import Usage
 from rlmd.contract.workbooks import WorkbookReport
 
@@ -75,6 +76,9 @@ class RunSummary(BaseModel):
             case ModelReplied():
                 run.turns, run.lost_workers = event.turn, 0
                 run.usage = self.usage.plus(event.usage) if event.usage else self.usage
+            case HostCalled():
+                run.lost_workers = 0
+                run.usage = self.usage.plus(event.usage) if event.usage else self.usage
             case RunFinished():
                 run.status, run.outcome, run.finished_at = event.status, event.outcome, event.at
                 if event.error:
@@ -94,6 +98,7 @@ class Run(RunSummary):
     checks: list[CheckResult] = Field([], description="Those of the last submission.")
     artifacts: list[Artifact] = []
     workbooks: list[WorkbookReport] = Field([], description="What changed in each one.")
+    published: list[Publication] = []
     sources: list[Source] = []
     divergences: list[Divergence] = Field([], description="Where a replay differed.")
 
@@ -104,6 +109,7 @@ class Run(RunSummary):
             run.error, run.payload = finished.error, finished.payload
             run.checks, run.sources = finished.checks, finished.sources
             run.divergences, run.workbooks = finished.divergences, finished.workbooks
+            run.published = finished.published
             run.artifacts = [
                 Artifact(**dict(file), url=f"/runs/{run.id}/artifacts/{quote(file.name)}")
                 for file in finished.artifacts

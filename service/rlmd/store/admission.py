@@ -5,7 +5,9 @@ from fnmatch import fnmatchcase
 
 import httpx
 
-from rlmd.contract.handles import find_handles
+from rlmd.contract.handles import DestinationHandle, FileHandle, find_handles
+from rlmd.contract.lakehouses import LakehouseHandle
+from rlmd.contract.semantic_models import SemanticModelHandle
 from rlmd.contract.skills import Skill, choose_skills
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import Invalid, RequestError
@@ -27,12 +29,18 @@ def check_reach(spec: RunSpec, tenant: str, settings: Settings, files: Files) ->
     """Everything that the spec points at must be the tenant's to use."""
     if spec.webhook:
         check_webhook_url(spec.webhook.url, settings.tenants[tenant])
+    roots = Roots(settings, tenant)
     for where, handle in find_handles(spec.inputs).items():
         try:
-            if handle.is_upload:
-                files.get(tenant, handle.reference)
-            else:
-                Roots(settings, tenant).locate_file(handle.reference)
+            match handle:
+                case FileHandle(is_upload=True):
+                    files.get(tenant, handle.reference)
+                case FileHandle():
+                    roots.locate_file(handle.reference)
+                case SemanticModelHandle() if not settings.tenants[tenant].azure.credential:
+                    raise Invalid("needs an Azure credential, and your tenant has none")
+                case LakehouseHandle() | DestinationHandle():
+                    roots.locate(handle.reference, must_exist=isinstance(handle, LakehouseHandle))
         except RequestError as error:
             raise Invalid(error.reason, field=f"inputs.{where}") from None
 

@@ -9,6 +9,7 @@ from redis import Redis
 from rlmd.contract.events import (
     CellFinished,
     Event,
+    HostCalled,
     ModelReplied,
     RunFinished,
     RunRequeued,
@@ -26,8 +27,10 @@ def count_events(events: Iterable[Event]) -> Counts:
     counts: Counts = defaultdict(float)
     for event in events:
         match event:
-            case ModelReplied(usage=CallUsage() as usage):
+            case ModelReplied(usage=CallUsage() as usage) | HostCalled(usage=CallUsage() as usage):
                 count_call(usage, event.seconds, counts)
+            case HostCalled():
+                _observe(counts, "host_call_seconds", event.seconds)
             case CellFinished():
                 counts[f"cells:{event.ending}"] += 1
                 _observe(counts, "cell_seconds", event.seconds)

@@ -3,7 +3,7 @@
 import threading
 from dataclasses import dataclass
 
-from rlmd.contract.events import BudgetReleased, BudgetReserved, ModelReplied
+from rlmd.contract.events import BudgetReleased, BudgetReserved, HostCalled, ModelReplied
 from rlmd.contract.usage import Price
 from rlmd.errors import RunFailure
 from rlmd_worker.ports import Log, Model
@@ -70,7 +70,11 @@ class Budget:
         amounts = {r.number: (r.tokens, r.cost_usd) for r in history.all(BudgetReserved)}
         for released in history.all(BudgetReleased):
             del amounts[released.reservation]
-        for reply in history.all(ModelReplied):
+        replies: list[ModelReplied | HostCalled] = [
+            *history.all(ModelReplied),
+            *history.all(HostCalled),
+        ]
+        for reply in replies:
             if reply.usage and reply.reservation:
                 cost = reply.usage.cost_usd
                 amounts[reply.reservation] = (

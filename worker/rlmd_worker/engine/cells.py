@@ -53,6 +53,7 @@ class Cells:
         """What differs from the first time, or None if the sandbox died."""
         differences = []
         for turn in turns:
+            new_calls = self._workspace.new_calls
             result = self._workspace.run_cell(turn.reply.code or "", turn.number)
             if result.ending not in SURVIVED:
                 if result.ending != "killed":
@@ -61,6 +62,8 @@ class Cells:
                         "so its variables are missing."
                     )
                 return None
+            if self._workspace.new_calls > new_calls:
+                differences.append(f"Turn {turn.number} made calls that it had not made before.")
             if turn.cell and (difference := _difference(turn.cell, result)):
                 differences.append(f"Turn {turn.number} {difference}.")
         return differences

@@ -69,6 +69,7 @@ class Loop:
             payload=submission.payload,
             files=submission.files,
             workbooks=list(submission.workbooks),
+            publications=list(submission.publications),
             checks=checks,
             seconds=time.monotonic() - started,
         )

@@ -10,7 +10,6 @@ from rlmd.contract.guidelines import Guideline
 from rlmd.contract.history import History, parse_trajectory
 from rlmd.errors import Conflict, RunFailure, Unavailable
 from rlmd.logs import facts
-from rlmd.redaction import Redactor
 from rlmd.settings import DEFAULT
 from rlmd.store.chores import Chore
 from rlmd.store.counters import add_counts, count_call
@@ -87,7 +86,7 @@ class Miner:
 
     def _compress(self, lesson: Lesson, learner: Learner) -> Guideline | None:
         history, tokens = learner.history, self.memory.settings.guideline_tokens
-        redact, prepared = Redactor(self.runtime.settings), history.last(RunPrepared)
+        redact, prepared = self.runtime.redact, history.last(RunPrepared)
         situation = redact(prepared.situation if prepared else "")
         prompt = render(
             "compress",

@@ -47,6 +47,10 @@ class Screen:
         seen += [cell.output for cell in cells]
         seen += [quoted for cell in cells for _, quoted in _QUOTED.findall(cell.error or "")]
         data = "\n".join(text[:TEXT_EXAMINED] for text in seen)[: 4 * TEXT_EXAMINED]
+        verdicts = [c.message or "" for each in history.all(SubmissionChecked) for c in each.checks]
+        told = [data, *verdicts, *(cell.error or "" for cell in cells), repr(self._answers)]
+        told.append(repr(history.spec.inputs)[:TEXT_EXAMINED])
+        self._figures = {_value(text) for text in _NUMBER.findall(" ".join(told))}
         self._phrases = set(_phrases(data))
         # The names of things are what a lesson is about; their values are what it must not carry.
         columns = (
@@ -79,13 +83,12 @@ class Screen:
         return f"{match[1]}{HIDDEN}{match[1]}" if is_data else match[0]
 
     def _hide_number(self, match: re.Match[str]) -> str:
-        try:
-            number = float(match[0].replace(",", ""))
-        except ValueError:
-            return HIDDEN
+        """A figure that the run never met, such as a conversion factor, is general knowledge."""
+        number, decimals = _value(match[0]), len(match[0].partition(".")[2])
         harmless = number in _UNITS or (number < 10 and number.is_integer())
-        is_answer = number > 2 and any(number == a for a in self._answers)
-        return match[0] if (harmless or match[0] in self._public) and not is_answer else HIDDEN
+        is_answer = number > 2 and any(number == answer for answer in self._answers)
+        met = any(round(figure, decimals) == number for figure in self._figures)
+        return HIDDEN if is_answer or (met and not harmless) else match[0]
 
     def _hide_word(self, match: re.Match[str]) -> str:
         word = match[0]
@@ -94,6 +97,11 @@ class Screen:
         is_code = any(map(str.isdigit, word)) and len(word) > 3 and not _NUMBER.fullmatch(word)
         known = word in self._values or word in self._named
         return HIDDEN if known and (is_name or is_code) else word
+
+
+def _value(text: str) -> float:
+    """Dates and versions, which have several dots, are compared by their first two parts."""
+    return float(".".join(re.sub("[,_]", "", text).split(".")[:2]))
 
 
 def _leaves(value: Any) -> Iterator[Any]:

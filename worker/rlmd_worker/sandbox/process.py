@@ -5,6 +5,8 @@ import os
 import select
 import signal
 import time
+from collections.abc import Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,6 +14,7 @@ import psutil
 
 from rlmd.errors import SandboxUnavailable
 from rlmd_worker.ports import CellResult, Ending, Stop
+from rlmd_worker.sandbox.answers import Answers, StartCall
 from rlmd_worker.sandbox.child import Child
 from rlmd_worker.sandbox.frames import BadFrame, FrameReader, frame
 from rlmd_worker.sandbox.inside.clip import clip
@@ -23,6 +26,7 @@ _SET_UP_TIMEOUT_S = 60
 _INTERRUPTS = 4  # More than one, because a bare `except:` may swallow some.
 _INTERRUPT_EVERY_S = 0.5
 _EXIT_WAIT_S = 1
+_UNSENT_BYTES = 2**25
 _READ_BYTES = 2**17  # More than a pipe holds, so one read empties it.
 
 
@@ -42,6 +46,8 @@ class Sandbox:
         self._meter = meter
         self._frames = FrameReader()
         self._request_id = 0
+        self._answers = Answers(_refuse)
+        self._unsent = bytearray()
         self._death: Verdict | None = None
 
     def __enter__(self) -> Self:
@@ -57,6 +63,10 @@ class Sandbox:
     def confine(self, grant: dict[str, Any]) -> None:
         """The first request, which the pool makes."""
         self._set_up("confine", grant, Stop())
+
+    def serve_calls(self, start: StartCall) -> None:
+        self._answers.close()
+        self._answers = Answers(start)
 
     def bind(self, inputs: dict[str, Any], outputs: list[str], stop: Stop) -> None:
         """Makes each input a global, and defines SUBMIT. Raises SandboxUnavailable."""
@@ -81,6 +91,7 @@ class Sandbox:
 
     def close(self) -> None:
         self._death = self._death or ("killed", "The sandbox was closed.")
+        self._answers.close()
         self._child.close()
 
     def _set_up(self, kind: str, arguments: dict[str, Any], stop: Stop) -> None:
@@ -96,10 +107,10 @@ class Sandbox:
         if self._death:
             return CallResult(self._death[0], error=self._death[1])
         self._request_id += 1
-        request = frame({"type": kind, "id": self._request_id, "arguments": arguments})
+        self._unsent += frame({"type": kind, "id": self._request_id, "arguments": arguments})
         output = Output()
         try:
-            result = self._await_result(kind, memoryview(request), output, timeout_s, stop)
+            result = self._await_result(kind, output, timeout_s, stop)
             self._meter.check()
         except BadFrame as fault:
             result = self._kill("crash", f"The code corrupted the sandbox's channel ({fault}).")
@@ -119,36 +130,51 @@ class Sandbox:
             result = self._kill(*self._meter.verdict)
         return replace(result, output=printed)
 
-    def _await_result(
-        self, kind: str, unsent: memoryview, output: Output, timeout_s: float, stop: Stop
-    ) -> CallResult:
-        channel = self._child.channel
+    def _await_result(self, kind: str, output: Output, timeout_s: float, stop: Stop) -> CallResult:
         poll = select.poll()
         poll.register(self._child.output, select.POLLIN)
+        poll.register(self._answers.wakeup, select.POLLIN)
         deadline = time.monotonic() + timeout_s
         interrupts = 0
-        while (message := self._frames.take()) is None:
+        while (message := self._next_reply()) is None:
             stop.check()
-            if time.monotonic() >= deadline:
+            now = time.monotonic()
+            if now >= deadline:
                 if interrupts == _INTERRUPTS:
                     reason = f"The code ran past {timeout_s:g} s and ignored the interrupt."
                     return self._kill("unstoppable", reason)
                 self._child.signal(signal.SIGINT)
                 interrupts += 1
-                deadline = time.monotonic() + _INTERRUPT_EVERY_S
-            poll.register(channel, select.POLLIN | (select.POLLOUT if unsent else 0))
-            wait_s = max(0, min(Stop.POLL_S, deadline - time.monotonic()))
-            for fd, events in poll.poll(wait_s * 1000):
-                if fd == self._child.output:
-                    if not self._read_output(output):
-                        poll.unregister(fd)
-                elif events == select.POLLOUT:
-                    unsent = unsent[channel.send(unsent) :]
-                elif chunk := channel.recv(_READ_BYTES):
-                    self._frames.add(chunk)
-                else:
-                    raise EOFError
+                deadline = now + _INTERRUPT_EVERY_S
+            # Host calls have limits of their own, so waiting for one is not the code's time.
+            waiting = self._answers.under_way > 0 and not interrupts
+            self._exchange(poll, output, min(Stop.POLL_S, deadline - now))
+            deadline += time.monotonic() - now if waiting else 0
+        stop.check()  # A host call may have ended the run.
         return self._result_of(message, kind, timeout_s if interrupts else None)
+
+    def _next_reply(self) -> dict[str, Any] | None:
+        while (message := self._frames.take()) and message.get("type") == "host":
+            self._answers.request(message)
+        return message
+
+    def _exchange(self, poll: "select.poll", output: Output, wait_s: float) -> None:
+        channel = self._child.channel
+        # While answers wait unread, no more calls are taken, so they cannot pile up.
+        reading = select.POLLIN if len(self._unsent) < _UNSENT_BYTES else 0
+        poll.register(channel, reading | (select.POLLOUT if self._unsent else 0))
+        for fd, events in poll.poll(wait_s * 1000):
+            if fd == self._child.output:
+                if not self._read_output(output):
+                    poll.unregister(fd)
+            elif fd == self._answers.wakeup:
+                self._unsent += self._answers.take()
+            elif events == select.POLLOUT:
+                del self._unsent[: channel.send(self._unsent)]
+            elif chunk := channel.recv(_READ_BYTES):
+                self._frames.add(chunk)
+            else:
+                raise EOFError
 
     def _result_of(self, message: dict[str, Any], kind: str, late_s: float | None) -> CallResult:
         value, error = message.get("value"), message.get("error")
@@ -189,3 +215,9 @@ class Sandbox:
         self._death = ending, reason
         self._child.kill()
         return CallResult(ending, error=reason)
+
+
+def _refuse(name: str, arguments: dict[str, Any]) -> Future[Mapping[str, Any]]:
+    refusal: Future[Mapping[str, Any]] = Future()
+    refusal.set_result({"error": f"{name[:80]} cannot be called here."})
+    return refusal

@@ -9,11 +9,11 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
-from . import libraries, open_files, tracebacks, workbooks
+from . import host, libraries, open_files, tracebacks, workbooks
+from .bindings import materialise
 from .cells import Notebook
 from .confinement import Confinement
 from .convert import to_json
-from .handles import materialise
 from .pristine import Pristine
 from .submit import Submit
 from .wire import Channel
@@ -39,7 +39,8 @@ class Session:
             "cell": self._notebook.run,
             "call": self._call,
         }
-        while request := self._channel.receive():
+        host.line.open(self._channel)
+        while request := host.line.requests.get():
             value, error = self._attempt(actions[request["type"]], request["arguments"])
             self._channel.send(
                 {"type": "result", "id": request["id"], "value": value, "error": error}

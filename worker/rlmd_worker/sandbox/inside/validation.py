@@ -12,7 +12,7 @@ from typing import Any
 import jsonschema
 import numpy
 
-from rlmd_worker.sandbox.inside.handles import materialise
+from rlmd_worker.sandbox.inside.bindings import materialise
 
 SOURCE_NAME = "<validator>"
 MESSAGE_CHARACTERS = 2000

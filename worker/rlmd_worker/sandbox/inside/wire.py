@@ -3,6 +3,7 @@
 import json
 import socket
 import struct
+import threading
 from typing import Any
 
 HEADER = struct.Struct(">I")
@@ -20,11 +21,13 @@ class Channel:
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
+        self._sending = threading.Lock()
         self._reader = connection.makefile("rb")
 
     def send(self, message: dict[str, Any]) -> None:
         body = encode(message)
-        self._connection.sendall(HEADER.pack(len(body)) + body)
+        with self._sending:
+            self._connection.sendall(HEADER.pack(len(body)) + body)
 
     def receive(self) -> dict[str, Any] | None:
         """None once the worker has hung up."""

@@ -1,0 +1,56 @@
+"""What a run read, and what it published."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from rlmd.contract.results import FileFacts
+
+
+class FileSource(FileFacts):
+    """A file as the run read it."""
+
+    type: Literal["file"] = "file"
+    input: str = Field(description="Where it is among the inputs.", examples=["sales"])
+    reference: str = Field(description="Its id, path or URL.")
+
+
+class TableSource(BaseModel):
+    """A Delta table, and the version that the whole run sees."""
+
+    type: Literal["delta_table"] = "delta_table"
+    input: str
+    name: str
+    reference: str
+    version: int
+
+
+class SemanticModelSource(BaseModel):
+    type: Literal["semantic_model"] = "semantic_model"
+    input: str
+    name: str
+    id: str
+    workspace_id: str | None
+
+
+class QuerySource(BaseModel):
+    type: Literal["query"] = "query"
+    input: str
+    language: Literal["sql", "dax"]
+    text: str
+
+
+Source = Annotated[
+    FileSource | TableSource | SemanticModelSource | QuerySource, Field(discriminator="type")
+]
+
+
+class Publication(BaseModel):
+    """An artifact that goes to a destination once the submission is accepted."""
+
+    path: str = Field(description="Its path or URL at the destination.")
+    name: str
+    size: int
+    sha256: str
+    artifact: str
+    overwrite: bool

@@ -1,0 +1,48 @@
+"""The check that what the run promised to publish can still be published."""
+
+from dataclasses import replace
+
+from rlmd.contract.results import CheckResult
+from rlmd.contract.sources import Publication
+from rlmd.errors import HostError, RequestError, SourceError
+from rlmd_worker.ports import Submission
+from rlmd_worker.sources.destination import Destination
+from rlmd_worker.workspace import Sandboxes
+
+NAME = "publishing"
+
+
+def check_publications(
+    submission: Submission, sandboxes: Sandboxes
+) -> tuple[Submission, CheckResult | None]:
+    connections = sandboxes.inputs.connections.values()
+    if not (destinations := [each for each in connections if isinstance(each, Destination)]):
+        return submission, None
+    try:
+        found = [p for each in destinations for p in _publications(each, submission, sandboxes)]
+    except (HostError, SourceError, RequestError) as error:
+        return submission, CheckResult(name=NAME, verdict="failed", message=str(error))
+    if len({publication.path for publication in found}) < len(found):
+        message = "Two destinations would get a file at the same path; rename one."
+        return submission, CheckResult(name=NAME, verdict="failed", message=message)
+    return replace(submission, publications=tuple(found)), CheckResult(name=NAME, verdict="passed")
+
+
+def _publications(
+    destination: Destination, submission: Submission, sandboxes: Sandboxes
+) -> list[Publication]:
+    prefix = f"{destination.staging}/"
+    staged = {f.name.removeprefix(prefix): f for f in submission.files if f.name.startswith(prefix)}
+    if forgotten := staged.keys() - destination.promised.keys():
+        raise HostError(f"{min(forgotten)} is staged but not published; publish or delete it.")
+    publications = []
+    # Deleting a staged file withdraws it, unless that leaves nothing of what was promised.
+    if destination.promised and not staged:
+        raise HostError(f"{min(destination.promised)} was published, but is no longer staged.")
+    for name, file in staged.items():
+        overwrite = destination.promised[name]
+        # A replay publishes nothing, and the recorded run's own file is in the way.
+        target = destination.target(name, file.size, overwrite or sandboxes.replaying)
+        facts = dict(file) | {"name": name, "artifact": file.name}
+        publications.append(Publication(**facts, path=str(target), overwrite=overwrite))
+    return publications

@@ -1,0 +1,58 @@
+"""Connections: the inputs that stay outside the sandbox, and are used through host calls."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from rlmd.contract.history import History
+from rlmd.contract.sources import Source
+from rlmd.settings import Settings
+from rlmd_worker.host import HostFunction
+from rlmd_worker.ports import Stop
+from rlmd_worker.shared import Shared
+from rlmd_worker.sources.storage import Storage
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a connection is opened with."""
+
+    input: str
+    """Its Python expression, such as `lake` or `lakes[0]`."""
+    settings: Settings
+    storage: Storage
+    history: History
+    """The run's log so far. `history.sources` holds what it has pinned."""
+    recorded: History | None
+    """In a replay, the recorded run. Its host calls are served without asking the connection."""
+    folder: Path
+    """The connection's own. Every sandbox of the run can read it, and none can write to it."""
+    stop: Stop
+    on_rewind: Callable[[Callable[[], None]], None]
+    """Registers something to do whenever the run's sandbox starts anew."""
+    shared: Shared
+
+
+@dataclass(frozen=True)
+class Description:
+    text: str
+    """For the first prompt: what it is, its methods, and a bounded preview."""
+    sources: list[Source]
+    columns: dict[str, str] | None = None
+    """Its shape, as types by `table.column`, as far as it is known."""
+
+
+class Connection(Protocol):
+    """Opening one does no I/O. It is opened anew on each worker that takes the run."""
+
+    def describe(self, task: str) -> Description:
+        """Called once for a run, before any model call. A SourceError fails the run."""
+
+    @property
+    def functions(self) -> Mapping[str, HostFunction]:
+        """By method. The sandbox calls them as `<input>.<method>`."""
+
+    @property
+    def binding(self) -> dict[str, Any]:
+        """JSON arguments for its class in the sandbox, after the input's expression."""

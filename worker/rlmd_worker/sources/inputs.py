@@ -1,0 +1,63 @@
+"""A run's inputs on this worker: its files and its connections."""
+
+import importlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from rlmd.contract.handles import FileHandle, Handle, find_handles, kind_of, map_handles
+from rlmd_worker.host import HostFunction
+from rlmd_worker.ports import Stop
+from rlmd_worker.sources.connections import Connection, Surroundings
+from rlmd_worker.sources.files import InputFiles
+
+# Imported at first use, as most runs need none of them.
+CONNECTIONS = {
+    "$lakehouse": "lakehouse:Lakehouse",
+    "$semantic_model": "semantic_model:SemanticModel",
+    "$destination": "destination:Destination",
+}
+
+
+class Inputs:
+    def __init__(
+        self,
+        values: dict[str, Any],
+        files: InputFiles,
+        surroundings: Callable[[str, int], Surroundings],
+    ) -> None:
+        self._values = values
+        self.files = files
+        self.by_input = files.by_input
+        self.kinds = {kind_of(handle) for handle in find_handles(values).values()}
+        self.connections: dict[str, Connection] = {}
+        for number, (where, handle) in enumerate(find_handles(values).items(), 1):
+            if not isinstance(handle, FileHandle):
+                module, name = CONNECTIONS[kind_of(handle)].split(":")
+                kind = getattr(importlib.import_module(f"{__package__}.{module}"), name)
+                self.connections[where] = kind(handle, surroundings(where, number))
+
+    @property
+    def functions(self) -> dict[str, HostFunction]:
+        return {
+            f"{where}.{method}": function
+            for where, connection in self.connections.items()
+            for method, function in connection.functions.items()
+        }
+
+    def originals(self) -> dict[str, Any]:
+        """The inputs as a sandbox binds them, with each file as it was first read."""
+        return self._bound(lambda where: self.by_input[where].snapshot)
+
+    def place_in(self, folder: Path, disk_mb: int, stop: Stop) -> dict[str, Any]:
+        """The same, with each file linked or copied into `folder`."""
+        self.files.place_in(folder, disk_mb, stop)
+        return self._bound(lambda where: folder / self.by_input[where].place)
+
+    def _bound(self, path_of: Callable[[str], Path]) -> dict[str, Any]:
+        def bound(where: str, handle: Handle) -> dict[str, Any]:
+            if isinstance(handle, FileHandle):
+                return {"$file": str(path_of(where))}
+            return {kind_of(handle): where, **self.connections[where].binding}
+
+        return map_handles(self._values, bound)
