@@ -116,6 +116,7 @@ class CellMerge:
             findings.losses.append(f"the picture or linked data in {self._name}!{address(*place)}")
         if after is not None and BROKEN in (after.text or "") and BROKEN not in str(content(old)):
             findings.broken.add(f"{self._name}!{address(*place)}")
+        findings.formulas_written |= after is not None
         findings.formulas_removed |= before is not None and after is None
         if (
             before is not None

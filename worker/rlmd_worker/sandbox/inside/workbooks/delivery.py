@@ -76,7 +76,8 @@ class Delivery:
             self.faults.append(_advice(name, findings.losses))
             return content
         moved = merge.moved if merge and merge.has_moved else None
-        settled = settle_values(book.to_bytes(), original, findings.changed, moved)
+        merged = book.to_bytes()
+        settled = settle_values(merged, original, findings.changed, moved)
         errors = [f"{cell}: {error}" for cell, error in settled.errors.items()]
         self.reports.append(
             {
@@ -94,7 +95,13 @@ class Delivery:
                 else None,
             }
         )
-        return pack(unpack(settled.package))  # For the fixed times in the zip.
+        parts = unpack(settled.package)
+        if merge and not findings.formulas_written:
+            # Formulas that had no value before the edit are no reason to change the settings.
+            before = unpack(merged)
+            if all(parts[sheet.part] == before[sheet.part] for sheet in book.sheets):
+                return merged
+        return pack(parts)
 
 
 def deliver_workbooks(

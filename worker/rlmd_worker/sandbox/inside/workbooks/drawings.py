@@ -55,7 +55,9 @@ class _Drawn:
         if self.kind == "image":
             return self
         areas = within(self.package.tree(self.part), "plotArea")
-        return tuple(local(plot) for area in areas for plot in area if local(plot).endswith("Chart"))
+        return tuple(
+            local(plot) for area in areas for plot in area if local(plot).endswith("Chart")
+        )
 
 
 def merge_drawings(sheets: Versions) -> bool:

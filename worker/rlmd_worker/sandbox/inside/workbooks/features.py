@@ -43,8 +43,8 @@ def merge_settings(sheets: Versions) -> Iterator[str]:
     target, base, saved = (sheet.root for sheet in sheets)
     for label, names in _SETTINGS.items():
         if [name for name in names if patch_child(target, base, saved, name, ORDER)]:
+            recount(child(target, "dataValidations"))
             yield label
-    recount(child(target, "dataValidations"))
 
 
 def merge_merged_cells(sheets: Versions, findings: Findings) -> bool:
@@ -67,7 +67,8 @@ def merge_merged_cells(sheets: Versions, findings: Findings) -> bool:
             remove(own[area])
         else:
             reaching.append(area)
-    recount(child(sheets.target.root, "mergeCells"))
+    if own or base:
+        recount(child(sheets.target.root, "mergeCells"))
     return base.keys() != saved.keys()
 
 

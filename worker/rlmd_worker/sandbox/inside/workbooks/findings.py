@@ -30,6 +30,7 @@ class Findings:
     losses: list[str] = field(default_factory=list)
     broken: set[str] = field(default_factory=set)
     """Formulas that lost what they referred to, unless the edit has mended them since."""
+    formulas_written: bool = False
     formulas_removed: bool = False
 
     @property

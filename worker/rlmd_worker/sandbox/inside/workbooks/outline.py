@@ -92,7 +92,8 @@ def _merge_names(target: Book, base: Book, saved: Book) -> Iterator[str]:
         label = (old | new)[key].get("name", "").removeprefix("_xlnm.")
         if label != "_FilterDatabase":
             yield f"{'Defined' if key in new else 'Removed'} the name {label}"
-    recount(child(target.root, "definedNames"))
+    if own or new:
+        recount(child(target.root, "definedNames"))
 
 
 def _written_names(book: Book) -> dict[tuple[str, str | None], Element]:
