@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from harness.azurite import Azurite
+from harness.azurite import ACCOUNT_KEY, Azurite
 from harness.model import ScriptedModel, cell
 from harness.service import Caller, Served, environment
 
@@ -15,7 +15,8 @@ settings.load_profile("seeded")
 CONFIG = """
 max_body_bytes = 8_000_000
 max_upload_bytes = 200_000_000
-lease_s = 3
+max_publish_mb = 1
+lease_s = 5
 
 [models.priced]
 model = "openai/priced"
@@ -34,6 +35,12 @@ max_output_tokens = 1000
 [tenants.default]
 webhook_hosts = ["127.0.0.1:*", "hooks.example.test"]
 webhook_secret = "whsec_c2l4dGVlbi1ieXRlcy1hbmQtdGhlbi1zb21lLW1vcmU="
+
+[tenants.cloud]
+key = "the-cloud-tenants-key"
+roots = ["abfss://shared@harness.dfs.core.windows.net/team"]
+azure.account_keys.harness = "{account_key}"
+azure.endpoints.harness = "{azurite}"
 
 [tenants.other]
 key = "the-other-tenants-key"
@@ -61,9 +68,11 @@ def root(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def service(root, model):
+def service(root, model, azurite):
     config = root / "rlmd.toml"
-    config.write_text(CONFIG.format(model=model.url))
+    config.write_text(
+        CONFIG.format(model=model.url, azurite=azurite.endpoint, account_key=ACCOUNT_KEY)
+    )
     with Served(root, environment(model.url), "--config", config, "--root", root) as served:
         yield served
 
@@ -84,7 +93,11 @@ class Task:
     def __init__(self, model, replies, spec):
         self._model = model
         self._marker = f"Task {uuid.uuid4().hex}."
-        self.spec = {"memory": {"write": False}} | spec | {"task": f"{spec.get('task', '')} {self._marker}".strip()}
+        self.spec = (
+            {"memory": {"write": False}}
+            | spec
+            | {"task": f"{spec.get('task', '')} {self._marker}".strip()}
+        )
         model.script(self._marker, *(cell(r) if isinstance(r, str) else r for r in replies))
 
     @property

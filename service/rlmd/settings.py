@@ -132,7 +132,7 @@ class MemorySettings(Section):
     duplicate_at: float = Field(0.85, gt=0, le=1)
     promote_after: int = Field(3, ge=2)
     retire_after: int = Field(5, ge=1)
-    relevance: float = Field(0.3, ge=0, le=1)
+    relevance: float = Field(0.25, ge=0, le=1)
     shown: int = Field(5, ge=0)
     budget_tokens: int = Field(500, ge=0)
 

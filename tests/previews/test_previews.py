@@ -56,7 +56,7 @@ def test_a_pdf_preview_names_the_pages_with_no_text(preview):
 
 
 def test_long_text_shows_its_size_and_head(preview):
-    text = preview("log.txt", "Ünïcödé line of a long text\n".encode() * 100_000)
+    text = preview("log.txt", "Ünïcödé line of a long text\n".encode() * 1_000_000)
     assert "estimate" in text
     assert "Ünïcödé line" in text
     assert len(text) < 2000

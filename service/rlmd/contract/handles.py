@@ -16,7 +16,12 @@ from rlmd.contract.semantic_models import SemanticModelHandle
 from rlmd.errors import Invalid
 
 MAX_HANDLES = 1000
-BOUND_NAMES = frozenset({"SUBMIT", "llm_query", "llm_query_batched", "predict", "predict_sync"})
+BOUND_NAMES = frozenset(
+    {
+        *("SUBMIT", "llm_query", "llm_query_batched", "predict", "predict_sync", "CallError"),
+        *("accept_losses", "write_rows", "spawn_subagent", "spawn_subagents", "decompose"),
+    }
+)
 # Inputs may be called `id` or `type`, but few cells survive without these.
 NEEDED_BUILTINS = frozenset(
     {"print", "len", "str", "int", "float", "bool", "list", "dict", "set", "tuple", "open"}

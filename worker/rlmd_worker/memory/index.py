@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
+
+from rlmd.contract.guidelines import Guideline
 from rlmd.errors import Unavailable
 from rlmd.settings import Settings
 from rlmd.store.guidelines import Guidelines
@@ -14,6 +17,7 @@ from rlmd_worker.memory.embedder import Embedder, Vectors
 
 if TYPE_CHECKING:
     from qdrant_client import QdrantClient
+    from qdrant_client.models import PointStruct
 
 BATCH = 32
 BOOKMARK = str(uuid.UUID(int=0))
@@ -44,13 +48,7 @@ class Index:
             self._versions[name] = self._bookmark(name)
             if not (changes := guidelines.changed_since(scope, self._versions[name], BATCH)):
                 return True
-            points = [
-                models.PointStruct(
-                    id=_point(each.id), vector=self._vectors(each.text, each.situations)
-                )
-                for each in guidelines.many(changes)
-                if each.scope == scope
-            ]
+            points = self._points([g for g in guidelines.many(changes) if g.scope == scope])
             gone = set(map(_point, changes)) - {point.id for point in points}
             version = max(changes.values())
             bookmark = models.PointStruct(id=BOOKMARK, vector={}, payload={"version": version})
@@ -70,10 +68,19 @@ class Index:
             found = client.query_points(name, vector, using=aspect, limit=limit, with_payload=False)
         return {f"guideline_{uuid.UUID(str(p.id)).hex}": p.score for p in found.points}
 
-    def _vectors(self, text: str, situations: dict[str, str]) -> dict[str, list[float]]:
-        vectors = self._embedder.embed([text, *situations.values()])
-        situation = {"situation": vectors[1:].mean(axis=0).tolist()} if situations else {}
-        return {"text": vectors[0].tolist(), **situation}
+    def _points(self, batch: list[Guideline]) -> list["PointStruct"]:
+        from qdrant_client.models import PointStruct
+
+        texts = [text for each in batch for text in (each.text, *each.situations.values())]
+        vectors = dict(zip(texts, self._embedder.embed(texts), strict=True)) if texts else {}
+        points = []
+        for guideline in batch:
+            aspects = {"text": vectors[guideline.text].tolist()}
+            if situations := [vectors[text] for text in guideline.situations.values()]:
+                total = np.sum(situations, axis=0)
+                aspects["situation"] = (total / np.linalg.norm(total)).tolist()
+            points.append(PointStruct(id=_point(guideline.id), vector=aspects))
+        return points
 
     def _bookmark(self, name: str) -> int:
         from qdrant_client import models
@@ -81,7 +88,8 @@ class Index:
         with self._qdrant() as client:
             if not client.collection_exists(name):
                 size = self._embedder.embed([""]).shape[1]
-                space = models.VectorParams(size=size, distance=models.Distance.COSINE)
+                # The vectors have length 1. For COSINE, local mode would scale them at each query.
+                space = models.VectorParams(size=size, distance=models.Distance.DOT)
                 client.create_collection(name, {"text": space, "situation": space})
             points = client.retrieve(name, [BOOKMARK])
         return int(points[0].payload["version"]) if points and points[0].payload else 0

@@ -26,7 +26,7 @@ CHARACTERS_PER_TOKEN = 4
 STRATEGIC_BONUS = 0.05
 # Two tasks, or an error and advice about it, are more alike than a task and advice on it.
 SITUATION_EXCESS = 0.3
-ERROR_EXCESS = 0.2
+ERROR_EXCESS = 0.15
 
 
 class Memory:

@@ -1,7 +1,6 @@
-"""Turns the handles in a run's inputs into the objects that code works with."""
+"""A `$file` input, as code sees it."""
 
 from pathlib import PosixPath
-from typing import Any
 
 import pandas as pd
 
@@ -18,14 +17,3 @@ class FileHandle(PosixPath):
     def table(self, sheet: str | int | None = None) -> pd.DataFrame:
         """The DataFrame that the file's preview describes. A sheet is a name, or a place from 0."""
         return read_table(self, sheet)
-
-
-def materialise(value: Any) -> Any:
-    """A copy of a JSON value, with each `{"$file": path}` replaced by its handle."""
-    if isinstance(value, list):
-        return [materialise(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if isinstance(value.get("$file"), str):
-        return FileHandle(value["$file"])
-    return {key: materialise(item) for key, item in value.items()}

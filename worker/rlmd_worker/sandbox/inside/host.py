@@ -1,7 +1,9 @@
 """Asking the worker for something, from any thread of a cell."""
 
+import _thread
 import itertools
 import queue
+import signal
 import threading
 from concurrent.futures import Future
 from typing import Any
@@ -28,7 +30,8 @@ class _Line:
 
     def open(self, channel: Channel) -> None:
         self.channel = channel
-        threading.Thread(target=self._read, args=[channel], name="host", daemon=True).start()
+        # Unknown to `threading`, so that a cell which joins all threads does not wait for it.
+        _thread.start_new_thread(self._read, (channel,))
 
     def start(self, name: str, arguments: dict[str, Any]) -> Future[Any]:
         if self.channel is None:
@@ -43,6 +46,7 @@ class _Line:
         return future
 
     def _read(self, channel: Channel) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # It is for the cell.
         try:
             while message := channel.receive():
                 if message["type"] != "answer":
@@ -54,6 +58,8 @@ class _Line:
                     future.set_exception(CallError(message["error"]))
                 else:
                     future.set_result(message["value"])
+        except OSError:
+            pass  # A cell closed the channel, which the worker sees for itself.
         finally:
             self.requests.put(None)
 

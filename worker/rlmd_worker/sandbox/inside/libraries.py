@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from . import duckdb_defaults
+from . import duckdb_defaults, tables
 
 # Importing these must start no thread pool: a fork copies the pool but not its threads.
 _PRELOADED = """
@@ -25,7 +25,9 @@ _PRELOADED = """
     pandas.core.arrays.arrow.extension_types pandas.io.formats.excel
     pandas.io.formats.string
     pyarrow.compute pyarrow.csv pyarrow.dataset pyarrow.pandas_compat pyarrow.parquet
-    charset_normalizer jsonschema pypdfium2
+    charset_normalizer encodings.ascii encodings.cp1251 encodings.cp932 encodings.cp949
+    encodings.gb18030 jsonschema
+    rlmd_worker.sandbox.inside.previews rlmd_worker.sandbox.inside.validation
     openpyxl openpyxl.packaging.extended pdfplumber matplotlib.font_manager
 """
 _POLARS_SHARE = 0.4  # It starts to spill at this share of the memory, and overshoots.
@@ -52,6 +54,7 @@ def preload() -> None:
 
 def _warm_up() -> None:
     """What the libraries set up on first use is then shared by all children."""
+    tables.warm_up()
     table = pd.read_csv(io.StringIO("name,amount\na,1\nb,2.5\n"))
     repr(table.groupby("name").sum())
     with duckdb.connect(config={"threads": 1, "async_threads": 0}) as connection:

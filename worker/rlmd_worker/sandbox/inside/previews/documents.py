@@ -4,15 +4,16 @@ import itertools
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import pypdfium2
 from PIL import Image
+
+from ..tables.reading import Notes, TableError
+from ..tables.source import load
 
 PAGES_EXAMINED = 500
 OUTLINE_ENTRIES = 25
 # A scan often carries a page number or a stamp as real text.
 FEWEST_CHARACTERS = 12
-TEXT_SAMPLE_BYTES = 65_536
 
 
 def preview_pdf(file: Path, budget: int) -> dict[str, Any]:
@@ -42,25 +43,21 @@ def preview_image(file: Path, budget: int) -> dict[str, Any]:
 
 
 def preview_text(file: Path, budget: int) -> dict[str, Any]:
-    with file.open("rb") as stream:
-        sample = stream.read(TEXT_SAMPLE_BYTES)
-    size = file.stat().st_size
-    # Ending at a space or line break keeps the last character whole.
-    whole = sample if size == len(sample) else sample[: max(map(sample.rfind, b" \n")) & ~1]
-    match = charset_normalizer.from_bytes(whole).best()
-    if match is None:
-        return {"text": f"No preview, as it is not text. It starts with {sample[:16]!r}."}
-    text = str(match)
-    count = len(text.splitlines())
-    lines = (
-        f"{count:,}" if size == len(sample) else f"about {count * size // len(sample):,} (estimate)"
-    )
-    lead = f"Text in {match.encoding}; lines: {lines}. "
+    notes = Notes()
+    try:
+        source = load(file, notes, sample=True)
+    except TableError:
+        source = None
+    if source is None or b"\0" in source.data[:1000]:
+        with file.open("rb") as stream:
+            return {"text": f"No preview, as it is not text. It starts with {stream.read(16)!r}."}
+    count = round(len(source.data.splitlines()) / source.share)
+    lines = f"about {count:,} (estimate)" if source.sampled else f"{count:,}"
+    lead = ". ".join([f"Text; lines: {lines}", *notes.facts, *notes.warnings, ""])
     room = min(budget - len(lead) - 20, 1500)
-    return {
-        "text": lead
-        + (f"All of it:\n{text}" if len(text) <= room else f"It starts:\n{text[:room]}")
-    }
+    text = source.data[: 4 * room + 4].decode(errors="ignore")
+    whole = len(text) <= room
+    return {"text": lead + (f"All of it:\n{text}" if whole else f"It starts:\n{text[:room]}")}
 
 
 def _page_of(entry: Any) -> str:

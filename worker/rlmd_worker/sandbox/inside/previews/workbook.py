@@ -13,7 +13,7 @@ from openpyxl.utils import get_column_letter
 
 from .. import tables
 
-SAMPLED_ROWS = 1000
+SAMPLED_ROWS = tables.PREVIEWED_SHEET_ROWS
 SAMPLED_COLUMNS = 200
 SHEETS_SHOWN = 8
 LISTED = 8
