@@ -1,0 +1,39 @@
+"""What goes into a query, and what comes out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class DeltaSource:
+    uri: str
+    """A URL, or a local path with its links resolved."""
+    version: int | None = None
+    """The newest, if None."""
+    options: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """deltalake's `storage_options`. A token in them expires, so make a source for each use."""
+
+
+@dataclass(frozen=True)
+class ParquetSource:
+    path: Path
+
+
+@dataclass(frozen=True)
+class TableFacts:
+    version: int
+    columns: dict[str, str]
+    """DuckDB's types, by name."""
+    partitioned_by: list[str]
+
+
+@dataclass(frozen=True)
+class QueryResult:
+    arrow: bytes = field(repr=False)
+    """Every row, as a compressed Arrow IPC stream."""
+    columns: list[str]
+    row_count: int
+    first_rows: list[list[Any]]
+    """Up to 20, for showing. A value that JSON lacks, such as a decimal or a date, is text."""

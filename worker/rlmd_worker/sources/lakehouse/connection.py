@@ -1,0 +1,152 @@
+"""The host calls of a `$lakehouse`."""
+
+import base64
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import Field
+
+from rlmd.contract.documents import Document, validate
+from rlmd.contract.lakehouses import LakehouseHandle
+from rlmd.contract.sources import QuerySource, Source, TableSource
+from rlmd.errors import HostError, SourceError
+from rlmd_worker.host import HostCall, HostFunction, HostResult
+from rlmd_worker.ports import Stop
+from rlmd_worker.queries import DeltaSource, Queries, TableFacts
+from rlmd_worker.sources.connections import Description, Surroundings
+from rlmd_worker.sources.lakehouse.catalog import Catalog, Entry, relevance
+from rlmd_worker.sources.lakehouse.discovery import catalog_of
+from rlmd_worker.sources.lakehouse.fetching import FetchedFiles
+from rlmd_worker.sources.lakehouse.preview import preview
+from rlmd_worker.sources.lakehouse.versions import Versions
+
+MAX_TABLES_IN_QUERY = 100
+MATCHES = 20
+MATCHES_WITH_COLUMNS = 8
+_PREVIEW_WITHIN_S = 10
+
+
+class _Query(Document):
+    sql: str
+    sources: dict[str, str] | None = Field(max_length=MAX_TABLES_IN_QUERY)
+
+
+class _Text(Document):
+    text: str = Field(max_length=4096)
+
+
+class Lakehouse:
+    def __init__(self, handle: LakehouseHandle, around: Surroundings) -> None:
+        self._handle = handle
+        self._around = around
+        self._versions = Versions(around)
+        self._files = FetchedFiles(around)
+        self._listing = threading.Lock()
+        self._listed: Catalog | None = None
+        self.binding: dict[str, Any] = {"folder": str(around.folder)}
+        self.functions = {
+            "list_sources": HostFunction(self._list, read_only=True),
+            "find_sources": HostFunction(self._find, read_only=True),
+            "query": HostFunction(self._query, read_only=True),
+            "fetch": HostFunction(self._fetch, self._files.restore, read_only=True),
+        }
+
+    def describe(self, task: str) -> Description:
+        text, shown = preview(self._catalog, task, lambda e: self._inspect(e, self._around.stop))
+        if self._catalog.has_more_files:
+            text += "\nIt has too many files to list, and only the listed ones can be fetched."
+        columns = {
+            f"{entry.name}.{column}": kind
+            for entry, facts in shown.items()
+            for column, kind in facts.columns.items()
+        }
+        return Description(text, [self._versions.record(entry) for entry in shown], columns)
+
+    def has_table(self, name: str) -> bool:
+        """Also for a name that several schemas share, which `table` then explains."""
+        return bool(self._catalog.matching(name, "table"))
+
+    def table(self, name: str, stop: Stop) -> tuple[DeltaSource, TableSource]:
+        """The table at the run's version, and the source to log. Raises HostError, SourceError."""
+        return self._versions.pin(self._catalog.get(name, "table"), stop)
+
+    @property
+    def _catalog(self) -> Catalog:
+        with self._listing:
+            around = self._around
+            self._listed = self._listed or catalog_of(self._handle, around.storage, around.stop)
+            return self._listed
+
+    def _inspect(self, entries: Sequence[Entry], stop: Stop) -> Sequence[TableFacts | HostError]:
+        try:
+            return self._versions.inspect(entries, stop, _PREVIEW_WITHIN_S)
+        except HostError as error:  # One huge log must not fail a run that never needs it.
+            return [error] * len(entries)
+
+    def _list(self, call: HostCall) -> HostResult:
+        return HostResult([_listed(entry) for entry in self._catalog.entries])
+
+    def _find(self, call: HostCall) -> HostResult:
+        text = validate(_Text, call.arguments).text
+        scores = relevance(self._catalog.entries, text)
+        for entry in scores:
+            scores[entry] += text.lower() in entry.name.lower()
+        best = sorted(filter(scores.get, scores), key=lambda entry: -scores[entry])[:MATCHES]
+        found = {entry: _listed(entry) for entry in best}
+        tables = [entry for entry in best if entry.kind == "table"][:MATCHES_WITH_COLUMNS]
+        sources: list[Source] = []
+        for entry, facts in zip(tables, self._inspect(tables, call.stop), strict=True):
+            if isinstance(facts, TableFacts):
+                found[entry] |= {"columns": facts.columns, "partitioned_by": facts.partitioned_by}
+                sources.append(self._versions.record(entry))
+            else:
+                found[entry]["error"] = str(facts)
+        return HostResult(list(found.values()), sources=sources)
+
+    def _fetch(self, call: HostCall) -> HostResult:
+        name = validate(_Text, call.arguments).text
+        if self.has_table(name) and not self._catalog.matching(name, "file"):
+            raise HostError(f"{name} is a table; read it with query().")
+        return self._files.fetch(self._catalog.get(name, "file"), call.stop)
+
+    def _query(self, call: HostCall) -> HostResult:
+        request, queries = validate(_Query, call.arguments), self._around.shared.get(Queries)
+        result, tables = HostResult(), {}
+        try:
+            for alias, name in self._names(request, call.stop).items():
+                tables[alias], pinned = self.table(name, call.stop)
+                result.sources.append(pinned)
+            arrow = queries.run(request.sql, tables, call.stop).arrow
+        except (HostError, SourceError) as error:
+            result.error = str(error)  # What it pinned is still logged.
+        else:
+            result.value = base64.b64encode(arrow).decode()
+            query = QuerySource(input=self._around.input, language="sql", text=request.sql)
+            result.sources.append(query)
+        return result
+
+    def _names(self, request: _Query, stop: Stop) -> dict[str, str]:
+        """The catalog's names, by the names that the statement uses."""
+        if request.sources is not None:
+            return request.sources
+        names = self._around.shared.get(Queries).table_names(request.sql, stop)
+        if len(names) > MAX_TABLES_IN_QUERY:
+            raise HostError(f"A query may read {MAX_TABLES_IN_QUERY} tables.")
+        for name in names:
+            if self._catalog.matching(name, "file") and not self.has_table(name):
+                raise HostError(f"{name} is a file; read it with fetch({name!r}).table().")
+        # SQL cannot tell `Sales` from `sales`, and a catalog might.
+        by_key: dict[str, str] = {}
+        for name in names:
+            first = by_key.setdefault(name.lower(), name)
+            if self._catalog.get(first, "table") != self._catalog.get(name, "table"):
+                raise HostError(f"Give {first} and {name} aliases with sources={{alias: name}}.")
+        return by_key
+
+
+def _listed(entry: Entry) -> dict[str, Any]:
+    known = {"size": entry.size, "description": entry.description or None}
+    return {"name": entry.name, "kind": entry.kind} | {
+        field: value for field, value in known.items() if value is not None
+    }
