@@ -95,6 +95,8 @@ class ModelSettings(Section):
     input_cost_per_token: float | None = Field(None, ge=0)
     output_cost_per_token: float | None = Field(None, ge=0)
     max_output_tokens: int | None = Field(None, gt=0)
+    escalate_to: str | None = Field(None, description="The alias of a stronger model.")
+    max_concurrency: int = Field(64, gt=0, description="Nested calls at once, for its provider.")
     timeout_s: float = Field(600, gt=0)
     retries: int = Field(5, ge=0)
     params: dict[str, Any] = Field({}, description="More arguments for `litellm.completion`.")
@@ -111,6 +113,7 @@ class TenantSettings(Section):
     roots: list[str] = []
     azure: AzureSettings = AzureSettings()
     s3: S3Settings | None = None
+    tools: list[str] | None = Field(None, description="The tools and agents allowed; unset, all.")
     max_queued: int = Field(10_000, gt=0, description="Past this, new runs get 429.")
     max_running: int | None = Field(None, gt=0, description="Past this, runs wait in the queue.")
     webhook_hosts: list[str] = Field([], description="Each a host, `*.domain` or `host:port`.")
@@ -153,6 +156,10 @@ class Settings(BaseSettings):
     tenants: dict[Name, TenantSettings] = {}
     skill_dirs: list[Path] = []
     bundled_skills: bool = True
+    tool_dirs: list[Path] = []
+    agent_dirs: list[Path] = []
+    result_format: Literal["toon", "json"] = Field("toon", description="Of tools' results.")
+    max_depth: int = Field(2, ge=0, description="How deep child runs may nest.")
     memory: MemorySettings = MemorySettings()
     qdrant_url: str | None = None
     qdrant_api_key: Secret | None = None
@@ -201,7 +208,7 @@ class Settings(BaseSettings):
     def private_paths(self) -> list[Path]:
         """What no run may read or publish to, whatever the roots say."""
         paths = [self.data_dir, self.store_folder, self.config, Path("/proc"), Path("/dev")]
-        paths += self.skill_dirs
+        paths += [*self.skill_dirs, *self.tool_dirs, *self.agent_dirs]
         return [path.resolve() for path in paths if path]
 
     def require_model(self) -> None:
