@@ -14,11 +14,12 @@ import tenacity
 from litellm.types.utils import Usage
 
 from rlmd.contract.usage import CallUsage, Price
-from rlmd.errors import ContextOverflow, ModelFailure, ModelTimeout, RunFailure
+from rlmd.errors import ContextOverflow, ModelFailure, ModelTimeout, RunFailure, SourceError
 from rlmd.settings import ModelSettings
 from rlmd_worker.models.faults import ProviderFault, read_fault
 from rlmd_worker.models.loop import run_until_stopped
 from rlmd_worker.models.profile import ModelProfile
+from rlmd_worker.models.sign_in import SignIn, litellm_name
 from rlmd_worker.ports import Completion, Message, Stop
 
 MAX_RETRY_AFTER_S = 600
@@ -61,7 +62,8 @@ class LiteLLMModel:
         self._closed = closed
         self._profile = ModelProfile(settings)
         self._arguments = _fixed_arguments(settings)
-        if not settings.model.startswith(("openai/", "azure/")):
+        self._sign_in = SignIn(alias, settings)
+        if not litellm_name(settings.model).startswith(("openai/", "azure/")):
             # Other routes load the bundled tokenizer, which would hold up their first call.
             _ = litellm.encoding
 
@@ -98,6 +100,10 @@ class LiteLLMModel:
             return await retrying(self._ask_within_window, messages, max_tokens)
         except ProviderFault as fault:
             return self._explain(fault, retrying.statistics["attempt_number"])
+        except SourceError as error:
+            return ModelFailure(
+                f"The model '{self._alias}' cannot be called: {self._cause(str(error))}"
+            )
         except TimeoutError:
             seconds = self._settings.timeout_s
             return ModelTimeout(f"The model '{self._alias}' did not answer within {seconds:g} s.")
@@ -114,13 +120,15 @@ class LiteLLMModel:
 
     async def _ask(self, messages: Sequence[Message], max_tokens: int) -> Completion:
         prompt = _wire_messages(messages, self._profile.needs_cache_marks)
+        access = await self._sign_in.access()
+        own = {"messages": prompt, "max_tokens": max_tokens}
         async with asyncio.timeout(self._settings.timeout_s):
             try:
-                response = await litellm.acompletion(
-                    **self._arguments | {"messages": prompt, "max_tokens": max_tokens}
-                )
+                response = await litellm.acompletion(**self._arguments | access.arguments | own)
             except Exception as error:  # litellm's errors have no common parent.
-                raise read_fault(error) from None
+                fault = read_fault(error)
+                fault.detail = access.conceal(fault.detail)
+                raise fault from None
         if not response.choices:
             raise ProviderFault("The reply has no choices.")
 
@@ -140,11 +148,15 @@ class LiteLLMModel:
             cost_usd=self._profile.cost(usage),
         )
 
-    def _explain(self, fault: ProviderFault, attempts: int) -> RunFailure:
+    def _cause(self, detail: str) -> str:
         # Redacted first, since a key that is cut in half would no longer be recognised.
-        cause = " ".join(_well_formed(self._redact(fault.detail)).split())
+        cause = " ".join(_well_formed(self._redact(detail)).split())
         if len(cause) > MAX_CAUSE_CHARACTERS:
             cause = cause[:MAX_CAUSE_CHARACTERS] + "..."
+        return cause
+
+    def _explain(self, fault: ProviderFault, attempts: int) -> RunFailure:
+        cause = self._cause(fault.detail)
         if fault.overflow:
             return ContextOverflow(f"The prompt is too long for the model '{self._alias}': {cause}")
         what = f"answered HTTP {fault.status}" if fault.status else "gave no usable reply"
@@ -157,7 +169,7 @@ class LiteLLMModel:
 
 def _fixed_arguments(settings: ModelSettings) -> dict[str, Any]:
     named = {
-        "model": settings.model,
+        "model": litellm_name(settings.model),
         "api_base": settings.api_base,
         "api_key": settings.api_key and settings.api_key.get_secret_value(),
         "api_version": settings.api_version,

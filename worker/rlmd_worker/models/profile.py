@@ -8,6 +8,7 @@ from litellm.types.utils import Usage
 
 from rlmd.contract.usage import Price
 from rlmd.settings import ModelSettings
+from rlmd_worker.models.sign_in import FABRIC, litellm_name
 
 OUTPUT_TOKENS_CAP = 16_384
 OUTPUT_TOKENS_IF_UNKNOWN = 4_096
@@ -19,13 +20,15 @@ _COMPLETION_RATES = "output_cost_per_token|output_cost_per_reasoning_token"
 
 class ModelProfile:
     def __init__(self, settings: ModelSettings) -> None:
-        self._listed_as = _find_listing(settings.base_model or settings.model)
+        self._listed_as = _find_listing(settings.base_model or litellm_name(settings.model))
         listing: dict[str, Any] = litellm.model_cost.get(self._listed_as, {})
         self._service_tier: str | None = settings.params.get("service_tier")
         # Configured prices never reach litellm, which would apply them to every alias of a model.
         self._own_price = _configured_price(settings)
 
-        self.ceiling_price = self._own_price or _highest_price(listing, self._service_tier)
+        # Fabric bills in capacity units, so Azure's prices say nothing of it.
+        rates = {} if settings.model.startswith(FABRIC) else listing
+        self.ceiling_price = self._own_price or _highest_price(rates, self._service_tier)
         self.max_output_tokens: int = settings.max_output_tokens or min(
             int(listing.get("max_output_tokens") or OUTPUT_TOKENS_IF_UNKNOWN), OUTPUT_TOKENS_CAP
         )

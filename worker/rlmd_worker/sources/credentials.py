@@ -1,5 +1,8 @@
 """Entra tokens. Credentials stay in the worker, and are always chosen explicitly."""
 
+import base64
+import importlib
+import json
 import threading
 import time
 from functools import cache
@@ -14,6 +17,8 @@ if TYPE_CHECKING:
 STORAGE_SCOPE = "https://storage.azure.com/.default"
 POWER_BI_SCOPE = "https://analysis.windows.net/powerbi/api/.default"
 RENEW_BEFORE_S = 300
+PATIENCE: dict[str, Any] = {"retry_total": 2, "connection_timeout": 10, "read_timeout": 20}
+FABRIC_AUDIENCES = {STORAGE_SCOPE: "storage", POWER_BI_SCOPE: "pbi"}
 
 
 class Tokens:
@@ -39,8 +44,10 @@ class Tokens:
         except SourceError:
             raise
         except Exception as error:  # azure-identity lets its libraries' errors through.
-            reason = " ".join(str(error).split())[:300]
-            raise SourceError(f"Signing in to Azure failed: {reason}") from None
+            reason = " ".join(str(error).split())
+            if secret := self._identity.client_secret:  # Before the cut, which could halve it.
+                reason = reason.replace(secret.get_secret_value(), "[secret]")
+            raise SourceError(f"Signing in to Azure failed: {reason[:300]}") from None
         return token
 
 
@@ -49,11 +56,31 @@ def tokens_of(identity: AzureIdentity) -> Tokens:
     return Tokens(identity)
 
 
+class _NotebookCredential:
+    """The identity that a Fabric notebook runs as."""
+
+    def __init__(self) -> None:
+        try:
+            self._credentials = importlib.import_module("notebookutils").credentials
+        except ImportError:
+            raise SourceError('credential = "fabric" works only inside a Fabric runtime.') from None
+
+    def get_token(self, scope: str) -> "AccessToken":
+        from azure.core.credentials import AccessToken
+
+        token = self._credentials.getToken(FABRIC_AUDIENCES[scope])
+        # Fabric hands out cached tokens, and only their claims say how long they have left.
+        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+        return AccessToken(token, int(claims["exp"]))
+
+
 def _credential(identity: AzureIdentity) -> Any:
     from azure.identity import ClientSecretCredential, ManagedIdentityCredential
 
+    if identity.credential == "fabric":
+        return _NotebookCredential()
     if identity.credential == "managed_identity":
-        return ManagedIdentityCredential(client_id=identity.client_id, retry_total=2)
+        return ManagedIdentityCredential(client_id=identity.client_id, **PATIENCE)
     if identity.tenant_id and identity.client_id and identity.client_secret:
         return ClientSecretCredential(
             identity.tenant_id,
@@ -61,6 +88,6 @@ def _credential(identity: AzureIdentity) -> Any:
             identity.client_secret.get_secret_value(),
             authority=identity.authority,
             disable_instance_discovery=True,
-            retry_total=2,
+            **PATIENCE,
         )
     raise SourceError("The tenant has no Azure credential; the operator sets one in rlmd.toml.")
