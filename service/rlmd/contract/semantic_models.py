@@ -1,9 +1,62 @@
 """The `$semantic_model` handle."""
 
-from pydantic import Field
+import re
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from rlmd.contract.documents import Document, Reference
+from rlmd.errors import Invalid
+
+
+def is_guid(text: str) -> bool:
+    return re.fullmatch(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", text) is not None
+
+
+class SemanticObject(Document):
+    name: Reference
+    description: str = ""
+    is_hidden: bool = False
+
+
+class SemanticColumn(SemanticObject):
+    table: Reference
+    data_type: str = Field("", examples=["Text", "Integer", "Number", "Date"])
+
+
+class SemanticMeasure(SemanticObject):
+    table: str = ""
+    expression: str = ""
+
+
+class SemanticRelationship(Document):
+    from_table: Reference
+    from_column: Reference
+    to_table: Reference
+    to_column: Reference
+    from_cardinality: str = "Many"
+    to_cardinality: str = "One"
+    is_active: bool = True
+
+
+class SemanticSchema(Document):
+    """The rows of `metadata()`."""
+
+    tables: list[SemanticObject] = []
+    columns: list[SemanticColumn] = []
+    measures: list[SemanticMeasure] = []
+    relationships: list[SemanticRelationship] = []
 
 
 class SemanticModelHandle(Document):
-    reference: Reference = Field(alias="$semantic_model")
+    reference: Reference = Field(alias="$semantic_model", description="A name or an id.")
+    workspace: Reference | None = Field(None, description="A name or an id.")
+    supplied_schema: SemanticSchema | None = Field(
+        None, alias="schema", description="Used instead of asking Power BI for it."
+    )
+
+    @model_validator(mode="after")
+    def _can_be_found(self) -> Self:
+        if not (self.workspace or is_guid(self.reference)):
+            raise Invalid("is needed, unless the model is given by its id", field="workspace")
+        return self
