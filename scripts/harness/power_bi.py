@@ -9,6 +9,8 @@ with PowerBI(identity) as power_bi:  # The tenant's power_bi_url is power_bi.url
 import codecs
 import json
 import re
+import sys
+import traceback
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -78,6 +80,7 @@ class PowerBI(Loopback):
         self.workspaces: dict[str, str] = {}
         """Ids by name."""
         self.datasets: list[Dataset] = []
+        self.server.handle_error = _report_unless_hung_up
 
     def add(
         self,
@@ -133,6 +136,12 @@ class PowerBI(Loopback):
             groups = [each for each in groups if each["name"] == wanted[1].replace("''", "'")]
         size = min(int(query.get("$top", self._page)), self._page)
         return Answer({"value": groups[int(query.get("$skip", 0)) :][:size]})
+
+
+def _report_unless_hung_up(*_: object) -> None:
+    """rlmd hangs up on a reply that is too large or too late."""
+    if not isinstance(sys.exception(), ConnectionError):
+        traceback.print_exc()
 
 
 def _as_json(dataset: Dataset, body: dict[str, Any]) -> Answer:

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from harness.loopback import Answer
 from harness.power_bi import bad_dax, throttled
-from harness.service import wait_for
 from rlmd.contract.semantic_models import SemanticSchema
 from rlmd_worker.sources.semantic_model import dax, names
 
@@ -130,9 +129,13 @@ def test_throttling_and_outages_are_waited_out(value_of, sales):
 @pytest.mark.parametrize("hangs", [False, True])
 def test_a_wait_ends_with_the_run(api, task, sales, hangs):
     ended = threading.Event()
-    sales.script("", lambda query: (hangs and ended.wait(200) and []) or throttled(290))
-    scripted = task(COUNT, inputs={"sales": sales.handle}, limits={"run_timeout_s": 1})
-    run_id = api.submit(scripted.spec)
-    wait_for(lambda: sales.queries)
-    assert api.result(run_id)["error"]["code"] == "run_timeout"
+
+    def answer(query):
+        ended.wait(200 if hangs else 0)
+        return throttled(290)
+
+    sales.script("", answer)
+    scripted = task(COUNT, inputs={"sales": sales.handle}, limits={"run_timeout_s": 2})
+    assert api.run(scripted.spec)["error"]["code"] == "run_timeout"
+    assert len(sales.queries) == 1
     ended.set()
