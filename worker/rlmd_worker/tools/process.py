@@ -86,7 +86,7 @@ def _launch(
 @contextlib.contextmanager
 def _in_memory(content: bytes) -> Iterator[int]:
     """Read-only, since a tool could otherwise fill it with memory that no meter sees."""
-    with open(os.memfd_create("tool"), "wb") as file:
+    with os.fdopen(os.memfd_create("tool"), "wb") as file:
         file.write(content)
         file.flush()
         os.fchmod(file.fileno(), 0o400)

@@ -23,7 +23,7 @@ from rlmd_worker.tools.syscalls import SIGNAL_SCOPE_ABI
 READ, RUN, WRITE = _READ, _READ | AccessFs.EXECUTE, _WRITE
 Rule = tuple[Path, AccessFs]
 
-_PREFIXES = ("/", "/usr", "/usr/local", sys.prefix, sys.base_prefix)
+_PREFIXES = tuple(map(Path, ("/", "/usr", "/usr/local", sys.prefix, sys.base_prefix)))
 # Never a whole prefix, since a project or a home may be one.
 _INSTALLED = ("bin", "sbin", "lib", "lib64", "libexec", "pyvenv.cfg")
 _SYSTEM = (
@@ -39,7 +39,7 @@ _NETWORK = (
 def system_rules(program: Path, network: bool) -> list[Rule]:
     """The system's programs, the worker's Python, and the installation that `program` is from."""
     homes = [p.parents[1] for p in (program, program.resolve()) if p.parent.name == "bin"]
-    runnable = [Path(prefix, part) for prefix in (*_PREFIXES, *homes) for part in _INSTALLED]
+    runnable = [prefix / part for prefix in (*_PREFIXES, *homes) for part in _INSTALLED]
     readable = [*_python_needs(), *map(Path, (*_SYSTEM, *(_NETWORK if network else ())))]
     return [
         *((path, RUN) for path in runnable),

@@ -63,7 +63,9 @@ def _rules(abi: int) -> Iterator[Rule]:
     yield from ((seccomp.ALLOW, "prctl", _equal(0, option)) for option in _PRCTL_OPTIONS)
     yield seccomp.ALLOW, "clone", _bits(0, _NEW_NAMESPACES_OR_PARENT, 0)
     yield seccomp.ALLOW, "prlimit64", _equal(0, 0)
+    # As in a sandbox, and also on an open file, which is how the `touch` program asks.
     yield seccomp.ERRNO(0), "utimensat", Arg(2, seccomp.NE, 0)
+    yield seccomp.ERRNO(0), "utimensat", _equal(1, 0)
     yield seccomp.ALLOW if abi >= TRUNCATE_ABI else seccomp.ERRNO(errno.EACCES), "truncate"
 
 
