@@ -18,7 +18,7 @@ EVERYTHING = """[
     [
         ("Finance/Books.Lakehouse", f"abfss://Finance@{HOST}/Books.Lakehouse"),
         (f"{WORKSPACE}/{ITEM}", f"abfss://{WORKSPACE}@{HOST}/{ITEM}"),
-        ("Sales Team/Our Lake.Lakehouse", f"https://{HOST}/Sales Team/Our%20Lake.Lakehouse"),
+        ("Finance/Our Lake.Lakehouse", f"https://{HOST}/Finance/Our%20Lake.Lakehouse"),
     ],
 )
 def test_names_and_guids_with_paging_and_throttling(
@@ -57,6 +57,13 @@ def test_a_wrong_address_fails_before_any_model_call(ask, onelake, item, told):
     assert (told in run["error"]["message"], task.requests) == (True, []), run["error"]
 
 
+def test_a_workspace_name_with_a_space_serves_only_files(ask, answer, onelake, build_lake):
+    build_lake(onelake.folder / "Sales Team/A.Lakehouse")
+    url = f"https://{HOST}/Sales Team/A.Lakehouse"
+    assert answer(url, "lake.fetch('targets.csv').read_text()[:6]", files="*.csv") == "region"
+    assert "Use the GUIDs" in ask(url, "SUBMIT(1)")[0]["error"]["message"]
+
+
 @pytest.mark.parametrize("part", ["data", "vector", "vector_prefix"])
 def test_a_log_cannot_borrow_the_credential_for_other_places(answer, onelake, part):
     table = onelake.folder / f"Finance/{part}.Lakehouse/Tables/t"
@@ -67,7 +74,7 @@ def test_a_log_cannot_borrow_the_credential_for_other_places(answer, onelake, pa
     [add] = [action["add"] for action in actions if "add" in action]
     [protocol] = [action["protocol"] for action in actions if "protocol" in action]
     protocol |= {"minReaderVersion": 3, "minWriterVersion": 7}
-    protocol |= dict.fromkeys(("readerFeatures", "writerFeatures"), ["deletionVectors"])
+    protocol |= {"readerFeatures": ["deletionVectors"], "writerFeatures": ["deletionVectors"]}
     theirs = f"abfss://Finance@{HOST}/Theirs.Lakehouse/{part}/{add['path']}"
     vector = {"offset": 1, "sizeInBytes": 34, "cardinality": 1}
     if part == "data":

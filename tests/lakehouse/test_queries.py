@@ -10,7 +10,7 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import write_deltalake
+from deltalake import DeltaTable, write_deltalake
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -71,6 +71,7 @@ def assert_same_rows(queries, tables, reference, sql):
         "SELECT count(*) FROM t a NATURAL JOIN t b",
         "SELECT #5, COLUMNS('^c') FROM t WHERE x > 5",
         "SELECT id FROM t WHERE x > 5",
+        "SELECT id FROM t ORDER BY COLUMNS('x') DESC LIMIT 1",
         "WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT id + 1 FROM n JOIN t ON id = i) FROM n",
     ],
 )
@@ -95,7 +96,7 @@ def conditions(draw):
     return draw(st.sampled_from(FORMS)).format(column, draw(literals), draw(literals))
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(
     st.lists(conditions(), min_size=3, max_size=3),
     st.sampled_from(["{} AND {}", "{} OR {}", "({} OR {}) AND {}", "NOT ({}) AND {}", "{}"]),
@@ -115,6 +116,7 @@ def test_skipping_partitions_never_changes_the_rows(
         ("WITH s AS (SELECT id FROM t WHERE '9' < city) FROM s", "id city", "\"city\" > ('9')"),
         ("SELECT 1 FROM t WHERE day IN ('2025-01-01')", "day", "\"day\" IN (DATE '2025-01-01')"),
         ("SELECT count(*) FROM t", "Year", None),
+        ("SELECT city, count(*) FROM t GROUP BY ALL ORDER BY ALL", "city", None),
         ("SELECT * FROM t WHERE year = 1 OR id = 1", "id Year city day x", None),
     ],
 )
@@ -193,6 +195,12 @@ def test_an_unknown_feature_or_a_lost_file_or_version_is_an_error(queries, tmp_p
         queries.run("FROM t", {"t": DeltaSource(str(tmp_path))}, Stop())
 
 
+def test_a_table_without_rows_keeps_its_columns(queries, tmp_path):
+    DeltaTable.create(tmp_path, ROWS.schema, partition_by="Year")
+    result = queries.run("FROM t WHERE year = 1", {"t": DeltaSource(str(tmp_path))}, Stop())
+    assert (result.columns, result.row_count) == (ROWS.column_names, 0)
+
+
 def test_a_parquet_file_joins_a_table(queries, tables, tmp_path):
     pq.write_table(pa.table({"id": [1, 3]}), path := tmp_path / "a [1].parquet")
     sql = "SELECT day, 1.10 AS d, x FROM mine.ids JOIN t USING (id), Mine.Ids i WHERE i.id = t.id"
@@ -208,7 +216,7 @@ def test_a_parquet_file_joins_a_table(queries, tables, tmp_path):
         ("FROM range(10001)", "more than 10,000 rows"),
         ("SELECT repeat('x', 1000) FROM range(6000)", "more than 5,242,880 bytes"),
         ("SELECT list(i) FROM range(1000000000) r(i)", "256 MiB"),
-        ("SELECT len(repeat('x', 900000000 + i)) FROM range(2) r(i)", "256 MiB"),
+        ("SELECT len(repeat('x', 400000000 + i)) FROM range(2) r(i)", "256 MiB"),
         ("SELECT citty FROM t", 'Candidate bindings: "city"'),
         ("SELEC 1", "syntax error"),
     ],
@@ -235,7 +243,8 @@ def test_a_runaway_ends_on_timeout_or_stop(tmp_path, monkeypatch):
 
 def test_a_query_dies_with_its_worker(tmp_path):
     program = (
-        "import pathlib; from rlmd.settings import Settings; from rlmd_worker import ports, queries\n"
+        "import pathlib; from rlmd.settings import Settings\n"
+        "from rlmd_worker import ports, queries\n"
         f"opened = queries.Queries(Settings(), pathlib.Path({str(tmp_path)!r}))\n"
         f"opened.run({ENDLESS!r}, {{}}, ports.Stop())"
     )

@@ -32,7 +32,8 @@ def test_the_skills_examples_run_and_the_sources_are_listed(ask, lake):
 
 
 def test_values_keep_their_types(answer, lake):
-    sql = "SELECT 1.10 d, n, [n] l, {'a': n} s, MAP {1: 2} m, 1 d FROM (VALUES (9007199254740993), (NULL)) v(n)"
+    sql = "SELECT 1.10 d, n, [n] l, {'a': n} s, MAP {1: 2} m, 1 d"
+    sql += f" FROM (VALUES ({2**53 + 1}), (NULL)) v(n)"
     shown = answer(lake, f"repr(lake.query({sql!r}).values.tolist()[0])")
     assert shown == "[Decimal('1.10'), {0}, [{0}], {{'a': {0}}}, {{1: 2}}, 1]".format(2**53 + 1)
 

@@ -18,6 +18,9 @@ def compare(name):
     ours = lake.query("SELECT * FROM t", sources={"t": name}).to_dict("records")
     theirs = pq.read_table(expected[name]).to_pylist(maps_as_pydicts="strict")
     ours, theirs = (sorted(str(canonical(row)) for row in rows) for rows in (ours, theirs))
+    if name.startswith("dv-"):  # Skipping partitions must not shift the deleted rows.
+        kept = lake.query("SELECT col1 FROM t WHERE part IN (2, 4)", sources={"t": name}).col1
+        assert sorted(kept) == sorted(pd.read_parquet(expected[name]).query("part in (2, 4)").col1)
     return len(ours) if ours == theirs else next(p for p in zip(ours, theirs) if p[0] != p[1])
 names = [source["name"] for source in lake.list_sources()]
 SUBMIT(answer=dict(zip(names, concurrent.futures.ThreadPoolExecutor(3).map(compare, names))))

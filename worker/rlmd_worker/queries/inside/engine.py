@@ -5,6 +5,7 @@ import json
 import os
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import duckdb
@@ -20,7 +21,9 @@ _SHOWN_CHARACTERS = 500
 _BATCH_ROWS = 2048
 _INSPECTING_THREADS = 8
 _LOCKED_DOWN = """
-    SET TimeZone = 'UTC';
+    SET threads = {threads};
+    SET memory_limit = '{memory_mb}MiB';
+    SET max_temp_directory_size = '{spill_mb}MiB';
     SET python_enable_replacements = false;
     SET enable_external_access = false;
     SET lock_configuration = true;
@@ -29,11 +32,17 @@ _LOCKED_DOWN = """
 Connection = duckdb.DuckDBPyConnection
 
 
-def warm_up() -> None:
-    """Loads what DuckDB imports on first use. deltalake's threads would not survive a fork."""
-    with duckdb.connect(config={"threads": 1, "async_threads": 0}) as connection:
-        Statement(connection, "SELECT 1")
-        connection.register("t", pa.table({"a": [1]}).schema.empty_table())
+@cache
+def empty_database() -> Connection:
+    """Made in the fork server, so without threads. Each child works on its own copy."""
+    config: dict[str, Any] = {"threads": 1, "async_threads": 0, "temp_directory": "spill"}
+    config |= {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    database = duckdb.connect(config=config)
+    with database.cursor() as warming:
+        warming.execute("SET GLOBAL TimeZone = 'UTC'")
+        Statement(warming, "SELECT 1")
+        warming.from_arrow(pa.table({"a": [1]})).sum("a").to_arrow_table()
+    return database
 
 
 def answer(request: dict[str, Any]) -> Any:
@@ -59,18 +68,7 @@ def answer(request: dict[str, Any]) -> Any:
 
 def _connect(limits: dict[str, Any], alone: bool) -> Connection:
     threads = 1 if alone else int(os.environ["OMP_NUM_THREADS"])
-    connection = duckdb.connect(
-        config={
-            "threads": threads,
-            "async_threads": 0,
-            "memory_limit": f"{limits['memory_mb']}MiB",
-            "temp_directory": "spill",
-            "max_temp_directory_size": f"{limits['spill_mb']}MiB",
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-        }
-    )
-    return connection.execute(_LOCKED_DOWN)
+    return empty_database().cursor().execute(_LOCKED_DOWN.format(threads=threads, **limits))
 
 
 def _inspect(connection: Connection, sources: list[Any], within_s: float) -> list[Any]:

@@ -77,12 +77,22 @@ def _alias(table: Node) -> str:
 
 
 def _needs_whole_rows(select: Node, table: Node) -> bool:
+    parts = [part for key, part in select.items() if key not in ("cte_map", "modifiers")]
+    parts += [each for each in select.get("modifiers", ()) if not _is_order_by_all(each)]
     return any(
         node.get("class") in ("STAR", "POSITIONAL_REFERENCE")
         or node.get("column_names", [""])[-1].lower() == _alias(table)
         or _is_method(node)
-        for node in walk([part for key, part in select.items() if key != "cte_map"])
+        for node in walk(parts)
     )
+
+
+def _is_order_by_all(modifier: Node) -> bool:
+    """It parses as a star, but means only the selected columns."""
+    match modifier.get("orders"):
+        case [{"expression": {"class": "STAR", "columns": True, **rest}}]:
+            return rest.keys() <= {"type", "query_location", "query_location_length"}
+    return False
 
 
 def _is_method(node: Node) -> bool:

@@ -21,7 +21,7 @@ _MAX_ERROR_CHARACTERS = 2000
 
 def serve(control: socket.socket) -> None:
     """Returns when the worker hangs up or dies, which in turn kills every child."""
-    engine.warm_up()
+    engine.empty_database()
     offline, online, server = Confinement(), NetworkedConfinement(), os.getpid()
     gc.freeze()
     control.send(b"{}")

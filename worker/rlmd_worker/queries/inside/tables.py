@@ -13,6 +13,10 @@ from deltalake import DeltaTable
 from . import Refused
 from .pushdown import Needs
 
+_CODED_UUID_CHARACTERS = 20
+# URL parsers drop some control codes, and may read a backslash as a slash.
+_LEADS_OUT = re.compile(r"^(/|[a-z][a-z0-9+.-]*:)|(^|/)\.\.(/|$)|[\\\x00-\x1f]", re.IGNORECASE)
+
 
 class Delta:
     def __init__(self, source: dict[str, Any], *, with_files: bool = True) -> None:
@@ -33,9 +37,24 @@ class Delta:
 
     def _require_own_files(self) -> None:
         """A log can name any path or URL, which the tenant's credential might well open."""
-        for path in pa.table(self._table.get_add_actions()).column("path").to_pylist():
-            if re.search(r"^(/|[a-z][a-z0-9+.-]*:)|(^|/)\.\.(/|$)|\\", unquote(path), re.I):
-                raise Refused("Its log names files outside its folder, as a shallow clone's does.")
+        files = pa.table(self._table.get_add_actions())
+        paths = files["path"].to_pylist()
+        vectors = (
+            files["deletion_vector"].to_pylist() if "deletion_vector" in files.schema.names else []
+        )
+        for vector in filter(None, vectors):
+            if vector["storageType"] == "u":
+                paths.append(vector["pathOrInlineDv"][:-_CODED_UUID_CHARACTERS])
+            elif vector["storageType"] == "p":
+                paths.append(vector["pathOrInlineDv"])
+        if any(_leads_out(path) for path in paths):
+            raise Refused("Its log names files outside its folder, as a shallow clone's does.")
+
+
+def _leads_out(path: str) -> bool:
+    """Each part is decoded by itself, as a partition's value may hold an encoded slash."""
+    climbs = any(unquote(part) == ".." for part in path.split("/"))
+    return climbs or bool(_LEADS_OUT.search(path.strip()))
 
 
 class Parquet:

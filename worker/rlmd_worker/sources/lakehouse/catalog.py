@@ -56,10 +56,10 @@ class Catalog:
 
 
 def words_of(text: str) -> set[str]:
-    """`FactOrderLines` and `order_line` share `order` and `line`."""
+    """`FactOrderLines` and `order_line` share `order` and `line`. Of numbers, only years count."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
-    words = re.findall(r"[^\W\d_]+|\d+", spaced)
-    return {re.sub(r"(?<=...)(ies|y|es|e|(?<!s)s)$", "", word) for word in words}
+    words = re.findall(r"[^\W\d_]{2,}|(?<!\d)\d{4}(?!\d)", spaced)
+    return {re.sub(r"(?<=...)(ies|y|es|ed|e|(?<!s)s)$", "", word) for word in words}
 
 
 def relevance(entries: list[Entry], text: str) -> dict[Entry, float]:

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from typing import TypeVar
+from urllib.parse import quote
 
 from rlmd.contract.lakehouses import MAX_ENTRIES, CatalogEntry, LakehouseHandle
 from rlmd.contract.locations import ONELAKE, Location
 from rlmd.errors import SourceError
 from rlmd_worker.ports import Stop
 from rlmd_worker.sources.lakehouse.catalog import Catalog, Entry
-from rlmd_worker.sources.lakehouse.folders import Folders, Item
+from rlmd_worker.sources.lakehouse.folders import Folders, Forbidden, Item
 from rlmd_worker.sources.storage import Storage
 
 MAX_FOLDERS = 1000
@@ -27,7 +28,13 @@ def catalog_of(handle: LakehouseHandle, storage: Storage, stop: Stop) -> Catalog
     if handle.catalog:
         return Catalog(_supplied(entry, root, storage) for entry in handle.catalog)
     _require_onelake_form(root)
-    return _Discovery(handle, root, Folders(storage, root), stop).catalog()
+    catalog = _Discovery(handle, root, Folders(storage, root), stop).catalog()
+    if catalog.of_kind("table") and quote(root.container) != root.container:
+        raise SourceError(
+            f"Tables cannot be read by the name {root.container!r}, as it has a space or a special "
+            "character. Use the GUIDs of the workspace and the lakehouse."
+        )
+    return catalog
 
 
 def _supplied(entry: CatalogEntry, root: Location, storage: Storage) -> Entry:
@@ -141,11 +148,17 @@ class _Discovery:
                     f"{self._root} has over {MAX_ENTRIES:,} tables or folders; narrow it with "
                     "`tables` or a longer path."
                 )
-            verdicts = self._each(lambda item: self._folders.is_table(item.location), level)
+            verdicts = self._each(self._is_table, level)
             found += [item for item, is_table in zip(level, verdicts, strict=True) if is_table]
             self._known_tables = {item.location for item in found}
             level = [] if is_last else self._below(level)
         return [self._table(item) for item in found if self._tables.takes(item.parts)]
+
+    def _is_table(self, folder: Item) -> bool:
+        try:
+            return self._folders.is_table(folder.location)
+        except Forbidden:  # As under row-level security. Only a query that needs it should fail.
+            return True
 
     def _table(self, item: Item) -> Entry:
         path = (*self._root.parts, *item.parts)

@@ -23,16 +23,15 @@ class FetchedFiles:
         self._locks: dict[str, threading.Lock] = {}
         self._copies: dict[str, FileFacts] = {}
         self._sizes: dict[str, int] = {}
+        self._pinned_earlier = {
+            source.reference: source
+            for source in around.history.sources
+            if isinstance(source, FileSource) and source.input == around.input
+        }
 
     def fetch(self, entry: Entry, stop: Stop) -> HostResult:
         reference, where = str(entry.location), self._around.input
-        pinned = (
-            source
-            for source in self._around.history.sources
-            if isinstance(source, FileSource)
-            and (source.input, source.reference) == (where, reference)
-        )
-        if source := next(pinned, None):
+        if source := self._pinned_earlier.get(reference):
             self._require_unchanged(source, stop)
         else:
             facts = self._copy(reference, entry.location.name, stop)

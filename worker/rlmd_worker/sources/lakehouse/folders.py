@@ -7,11 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import obstore
+from obstore.exceptions import BaseError
 
 from rlmd.contract.locations import Location
+from rlmd.errors import SourceError
 from rlmd_worker.sources.storage import Storage, explained
 
 LOG = "_delta_log"
+
+
+class Forbidden(SourceError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -31,8 +37,15 @@ class Folders:
     def is_table(self, folder: Location) -> bool:
         if self._store is None:
             return os.access(folder.path / LOG, os.F_OK)
-        with explained(folder), suppress(FileNotFoundError):
-            return any(obstore.list(self._store, (folder / LOG).key, chunk_size=1))
+        with explained(folder):
+            try:
+                return any(obstore.list(self._store, (folder / LOG).key, chunk_size=1))
+            except BaseError as error:
+                # obstore has no class for a listing that is refused.
+                if "403 Forbidden" in str(error):
+                    raise Forbidden(f"The tenant's credential has no access to {folder}.") from None
+                if "404 Not Found" not in str(error):
+                    raise
         return False
 
     def size_of(self, file: Location) -> int | None:
