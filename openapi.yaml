@@ -321,6 +321,17 @@ paths:
           minimum: 1
           default: 50
           title: Limit
+      - name: parent_id
+        in: query
+        required: false
+        schema:
+          anyOf:
+          - type: string
+            pattern: ^run_[0-9a-f]+$
+          - type: 'null'
+          description: List its children instead.
+          title: Parent Id
+        description: List its children instead.
       responses:
         '200':
           description: Successful Response
@@ -831,6 +842,337 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '503':
           description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /recipes:
+    post:
+      tags:
+      - recipes
+      summary: Create Recipe
+      description: Turn a run into a script. Poll the recipe until it is `ready` or `rejected`.
+      operationId: create_recipe
+      security:
+      - HTTPBearer: []
+      responses:
+        '202':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Recipe'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '400':
+          description: The body cannot be read.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: The resource's state does not allow this.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: The body is past the size limit.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: The tenant's queue is full. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/NewRecipe'
+            example:
+              run_id: run_0065f3a8c2d41b9e7a10c4d2f6b85e31
+    get:
+      tags:
+      - recipes
+      summary: List Recipes
+      description: The tenant's recipes, newest first.
+      operationId: list_recipes
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: cursor
+        in: query
+        required: false
+        schema:
+          anyOf:
+          - type: string
+            maxLength: 100
+          - type: 'null'
+          title: Cursor
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 500
+          minimum: 1
+          default: 50
+          title: Limit
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Page_Recipe_'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /recipes/import:
+    post:
+      tags:
+      - recipes
+      summary: Import Recipe
+      description: Add an exported recipe under a new id. Its script is taken on trust; its checks still
+        run.
+      operationId: import_recipe
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Recipe'
+            example:
+              status: ready
+              script: 'SUBMIT(rows=len(sales.table()))
+
+                '
+              spec:
+                task: Count the rows.
+                outputs:
+                  rows: int
+              inputs:
+                sales:
+                  kind: file
+        required: true
+      responses:
+        '201':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Recipe'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '400':
+          description: The body cannot be read.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: The resource's state does not allow this.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: The body is past the size limit.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - HTTPBearer: []
+  /recipes/{recipe_id}:
+    get:
+      tags:
+      - recipes
+      summary: Get Recipe
+      description: One recipe.
+      operationId: get_recipe
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: recipe_id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Recipe Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Recipe'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: It does not exist, or belongs to another tenant.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    delete:
+      tags:
+      - recipes
+      summary: Delete Recipe
+      description: Remove a recipe with all of its versions.
+      operationId: delete_recipe
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: recipe_id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Recipe Id
+      responses:
+        '204':
+          description: Successful Response
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: It does not exist, or belongs to another tenant.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /recipes/{recipe_id}/export:
+    get:
+      tags:
+      - recipes
+      summary: Export Recipe
+      description: The version that runs use, alone, as `/recipes/import` and `rlmd run` take it.
+      operationId: export_recipe
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: recipe_id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Recipe Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Recipe'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: It does not exist, or belongs to another tenant.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: The resource's state does not allow this.
           content:
             application/problem+json:
               schema:
@@ -1528,6 +1870,62 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /tools:
+    get:
+      tags:
+      - tools
+      summary: List Tools
+      description: The tools that the tenant's runs may name.
+      operationId: list_tools
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Page_ListedTool_'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - HTTPBearer: []
+  /agents:
+    get:
+      tags:
+      - tools
+      summary: List Agents
+      description: The agents that the tenant's runs may start from, or name as tools.
+      operationId: list_agents
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Page_Agent_'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - HTTPBearer: []
   /usage:
     get:
       tags:
@@ -1610,6 +2008,25 @@ paths:
                 $ref: '#/components/schemas/Problem'
 components:
   schemas:
+    Agent:
+      properties:
+        name:
+          type: string
+          title: Name
+        description:
+          type: string
+          title: Description
+        spec:
+          additionalProperties: true
+          type: object
+          title: Spec
+          description: Any fields of a spec.
+      type: object
+      required:
+      - name
+      - description
+      - spec
+      title: Agent
     AppliesWhen:
       properties:
         always:
@@ -1648,6 +2065,7 @@ components:
           description: In bytes.
         sha256:
           type: string
+          pattern: ^[0-9a-f]{64}$
           title: Sha256
         url:
           type: string
@@ -1659,8 +2077,8 @@ components:
       - sha256
       - url
       title: Artifact
-    BudgetReleased:
-      description: The provider refused the call, so its reservation is free again.
+    AttemptStarted:
+      description: The adaptive engine tries harder.
       properties:
         number:
           default: 0
@@ -1672,22 +2090,43 @@ components:
           title: At
           type: string
         type:
-          const: budget.released
-          default: budget.released
+          const: attempt.started
+          default: attempt.started
           title: Type
           type: string
-        reservation:
-          title: Reservation
+        strategy:
+          title: Strategy
+          type: string
+        after_turn:
+          title: After Turn
           type: integer
+        model:
+          title: Model
+          type: string
+        effort:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Effort
+        carried:
+          anyOf:
+          - type: string
+          - type: 'null'
+          description: What failed, for a new conversation and sandbox. Null if they go on.
+          title: Carried
       required:
-      - reservation
-      title: BudgetReleased
+      - strategy
+      - after_turn
+      - model
+      - effort
+      - carried
+      title: AttemptStarted
       type: object
     BudgetReserved:
       description: 'The worst case of a model call, logged before the call when the run has a cap.
 
 
-        The reply settles it. If none is ever logged, all of it counts as spent.'
+        If it is never settled, all of it counts as spent.'
       properties:
         number:
           default: 0
@@ -1713,6 +2152,49 @@ components:
       - tokens
       - cost_usd
       title: BudgetReserved
+      type: object
+    BudgetSettled:
+      description: What the call really took. The rest of its reservation is free again.
+      properties:
+        number:
+          default: 0
+          description: The place in the log, from 1, with no gaps.
+          title: Number
+          type: integer
+        at:
+          format: date-time
+          title: At
+          type: string
+        type:
+          const: budget.settled
+          default: budget.settled
+          title: Type
+          type: string
+        reservation:
+          description: The number of the `budget.reserved` event.
+          title: Reservation
+          type: integer
+        tokens:
+          title: Tokens
+          type: integer
+        cost_usd:
+          title: Cost Usd
+          type: number
+      required:
+      - reservation
+      - tokens
+      - cost_usd
+      title: BudgetSettled
+      type: object
+    BuiltInChecks:
+      additionalProperties: false
+      properties:
+        invented_numbers:
+          default: true
+          description: Reject typed figures that nothing showed.
+          title: Invented Numbers
+          type: boolean
+      title: BuiltInChecks
       type: object
     CallUsage:
       description: What one model call used.
@@ -1876,6 +2358,59 @@ components:
       - name
       - verdict
       title: CheckResult
+    ChildFinished:
+      properties:
+        number:
+          default: 0
+          description: The place in the log, from 1, with no gaps.
+          title: Number
+          type: integer
+        at:
+          format: date-time
+          title: At
+          type: string
+        type:
+          const: child.finished
+          default: child.finished
+          title: Type
+          type: string
+        run_id:
+          title: Run Id
+          type: string
+        status:
+          title: Status
+          type: string
+        usage:
+          $ref: '#/components/schemas/Usage'
+      required:
+      - run_id
+      - status
+      - usage
+      title: ChildFinished
+      type: object
+    ChildStarted:
+      properties:
+        number:
+          default: 0
+          description: The place in the log, from 1, with no gaps.
+          title: Number
+          type: integer
+        at:
+          format: date-time
+          title: At
+          type: string
+        type:
+          const: child.started
+          default: child.started
+          title: Type
+          type: string
+        run_id:
+          title: Run Id
+          type: string
+      required:
+      - run_id
+      title: ChildStarted
+      type: object
     ContextFolded:
       description: The prompt overflowed the model's window, so older turns are shortened from here on.
       properties:
@@ -1933,9 +2468,12 @@ components:
     Event:
       discriminator:
         mapping:
-          budget.released: '#/components/schemas/BudgetReleased'
+          attempt.started: '#/components/schemas/AttemptStarted'
           budget.reserved: '#/components/schemas/BudgetReserved'
+          budget.settled: '#/components/schemas/BudgetSettled'
           cell.finished: '#/components/schemas/CellFinished'
+          child.finished: '#/components/schemas/ChildFinished'
+          child.started: '#/components/schemas/ChildStarted'
           context.folded: '#/components/schemas/ContextFolded'
           feedback.sent: '#/components/schemas/FeedbackSent'
           file.published: '#/components/schemas/FilePublished'
@@ -1956,7 +2494,10 @@ components:
       - $ref: '#/components/schemas/RunRequeued'
       - $ref: '#/components/schemas/RunPrepared'
       - $ref: '#/components/schemas/BudgetReserved'
-      - $ref: '#/components/schemas/BudgetReleased'
+      - $ref: '#/components/schemas/BudgetSettled'
+      - $ref: '#/components/schemas/AttemptStarted'
+      - $ref: '#/components/schemas/ChildStarted'
+      - $ref: '#/components/schemas/ChildFinished'
       - $ref: '#/components/schemas/ModelReplied'
       - $ref: '#/components/schemas/HostCalled'
       - $ref: '#/components/schemas/SandboxRebuilt'
@@ -2013,6 +2554,7 @@ components:
           title: Size
           type: integer
         sha256:
+          pattern: ^[0-9a-f]{64}$
           title: Sha256
           type: string
       required:
@@ -2078,6 +2620,7 @@ components:
           description: In bytes.
         sha256:
           type: string
+          pattern: ^[0-9a-f]{64}$
           title: Sha256
         type:
           type: string
@@ -2426,12 +2969,6 @@ components:
           - $ref: '#/components/schemas/CallUsage'
           - type: 'null'
           default: null
-        reservation:
-          anyOf:
-          - type: integer
-          - type: 'null'
-          default: null
-          title: Reservation
         seconds:
           title: Seconds
           type: number
@@ -2452,6 +2989,23 @@ components:
       required:
       - imported
       title: Imported
+    InputShape:
+      properties:
+        kind:
+          type: string
+          title: Kind
+          examples:
+          - file
+        columns:
+          additionalProperties:
+            type: string
+          type: object
+          title: Columns
+          default: {}
+      type: object
+      required:
+      - kind
+      title: InputShape
     Limits:
       additionalProperties: false
       properties:
@@ -2499,6 +3053,33 @@ components:
           type: integer
       title: Limits
       type: object
+    ListedTool:
+      properties:
+        name:
+          type: string
+          title: Name
+        description:
+          type: string
+          title: Description
+        input_schema:
+          additionalProperties: true
+          type: object
+          title: Input Schema
+        output_schema:
+          additionalProperties: true
+          type: object
+          title: Output Schema
+        timeout_s:
+          type: number
+          title: Timeout S
+      type: object
+      required:
+      - name
+      - description
+      - input_schema
+      - output_schema
+      - timeout_s
+      title: ListedTool
     Listing_CellChange_:
       properties:
         total:
@@ -2593,13 +3174,6 @@ components:
           - $ref: '#/components/schemas/CallUsage'
           - type: 'null'
           description: Null when the reply came from a log.
-        reservation:
-          anyOf:
-          - type: integer
-          - type: 'null'
-          default: null
-          description: The `budget.reserved` that this settles.
-          title: Reservation
         seconds:
           title: Seconds
           type: number
@@ -2644,6 +3218,36 @@ components:
       - text
       title: NewGuideline
       type: object
+    NewRecipe:
+      additionalProperties: false
+      properties:
+        run_id:
+          description: A run that succeeded.
+          maxLength: 100
+          title: Run Id
+          type: string
+      required:
+      - run_id
+      title: NewRecipe
+      type: object
+    Page_Agent_:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/Agent'
+          type: array
+          title: Items
+        next:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next
+          description: Pass as `cursor` for the next page. Null on the last.
+      type: object
+      required:
+      - items
+      - next
+      title: Page[Agent]
     Page_FoundGuideline_:
       properties:
         items:
@@ -2662,6 +3266,42 @@ components:
       - items
       - next
       title: Page[FoundGuideline]
+    Page_ListedTool_:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/ListedTool'
+          type: array
+          title: Items
+        next:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next
+          description: Pass as `cursor` for the next page. Null on the last.
+      type: object
+      required:
+      - items
+      - next
+      title: Page[ListedTool]
+    Page_Recipe_:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/Recipe'
+          type: array
+          title: Items
+        next:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next
+          description: Pass as `cursor` for the next page. Null on the last.
+      type: object
+      required:
+      - items
+      - next
+      title: Page[Recipe]
     Page_RunSummary_:
       properties:
         items:
@@ -2698,6 +3338,28 @@ components:
       - items
       - next
       title: Page[Skill]
+    Plan:
+      description: What a run takes from a recipe.
+      properties:
+        version:
+          minimum: 1
+          title: Version
+          type: integer
+        script:
+          maxLength: 200000
+          title: Script
+          type: string
+        inputs:
+          additionalProperties:
+            $ref: '#/components/schemas/InputShape'
+          title: Inputs
+          type: object
+      required:
+      - version
+      - script
+      - inputs
+      title: Plan
+      type: object
     Problem:
       properties:
         type:
@@ -2829,6 +3491,81 @@ components:
       - language
       - text
       title: QuerySource
+    Recipe:
+      properties:
+        version:
+          type: integer
+          minimum: 1.0
+          title: Version
+          default: 1
+        status:
+          type: string
+          enum:
+          - building
+          - ready
+          - rejected
+          title: Status
+          default: building
+        script:
+          anyOf:
+          - type: string
+            maxLength: 200000
+          - type: 'null'
+          title: Script
+        reason:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Reason
+          description: Why it was rejected.
+        spec:
+          additionalProperties: true
+          type: object
+          title: Spec
+          description: The task, its contract, validators and limits.
+        inputs:
+          additionalProperties:
+            $ref: '#/components/schemas/InputShape'
+          type: object
+          title: Inputs
+          description: The shape that the script expects.
+        run_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Run Id
+          description: The run that it was made from.
+        build_run_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Build Run Id
+          description: The run that made and tried the script.
+        created_at:
+          type: string
+          format: date-time
+          title: Created At
+        format:
+          type: integer
+          const: 1
+          title: Format
+          default: 1
+        id:
+          type: string
+          title: Id
+        earlier:
+          items:
+            $ref: '#/components/schemas/Version'
+          type: array
+          title: Earlier
+          description: The ready versions before this one.
+          default: []
+      type: object
+      required:
+      - spec
+      - inputs
+      title: Recipe
+      description: Its own fields are those of its latest version.
     ReplayDiverged:
       properties:
         turn:
@@ -2925,6 +3662,16 @@ components:
           - type: string
           - type: 'null'
           title: Replay Of
+        parent_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Parent Id
+        root_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Root Id
         metadata:
           additionalProperties: true
           type: object
@@ -3244,6 +3991,36 @@ components:
           default: null
           description: The run whose replies this one is served.
           title: Replay Of
+        recipe_of:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          description: The run that this one makes a recipe of.
+          title: Recipe Of
+        plan:
+          anyOf:
+          - $ref: '#/components/schemas/Plan'
+          - type: 'null'
+          default: null
+          description: The recipe that this one starts from.
+        parent_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Parent Id
+        root_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          description: The top run, if this one is a child.
+          title: Root Id
+        depth:
+          default: 0
+          title: Depth
+          type: integer
       required:
       - run_id
       - spec
@@ -3281,11 +4058,30 @@ components:
       description: A task, its inputs, and what an acceptable answer looks like.
       properties:
         task:
+          default: ''
+          description: Required, unless an agent or recipe has one.
           maxLength: 100000
-          minLength: 1
-          pattern: \S
           title: Task
           type: string
+        agent:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          description: A saved partial spec to start from.
+          title: Agent
+        recipe:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          description: The id of a recipe to run.
+          title: Recipe
+        repair:
+          default: true
+          description: Whether the model takes over if the recipe fails.
+          title: Repair
+          type: boolean
         inputs:
           additionalProperties: true
           default: {}
@@ -3310,10 +4106,16 @@ components:
         validators:
           default: []
           items:
-            $ref: '#/components/schemas/PythonValidator'
+            anyOf:
+            - $ref: '#/components/schemas/PythonValidator'
+            - $ref: '#/components/schemas/SqlValidator'
           maxItems: 50
           title: Validators
           type: array
+        checks:
+          $ref: '#/components/schemas/BuiltInChecks'
+          default:
+            invented_numbers: true
         skills:
           anyOf:
           - items:
@@ -3344,11 +4146,20 @@ components:
           description: One of the service's model aliases.
           title: Model
           type: string
+        sub_model:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          description: The alias for nested calls and child runs.
+          title: Sub Model
         engine:
           default: auto
           enum:
           - auto
           - default
+          - dspy
+          - adaptive
           title: Engine
           type: string
         limits:
@@ -3379,8 +4190,6 @@ components:
           maxProperties: 32
           title: Metadata
           type: object
-      required:
-      - task
       title: RunSpec
       type: object
     RunStarted:
@@ -3466,6 +4275,16 @@ components:
           - type: string
           - type: 'null'
           title: Replay Of
+        parent_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Parent Id
+        root_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Root Id
         metadata:
           additionalProperties: true
           type: object
@@ -3637,6 +4456,42 @@ components:
       - completion_tokens
       - cost_usd
       title: Spending
+    SqlValidator:
+      additionalProperties: false
+      description: A query over the inputs and the payload. Every row that it returns is a failure.
+      properties:
+        type:
+          const: sql
+          title: Type
+          type: string
+        name:
+          anyOf:
+          - maxLength: 100
+            minLength: 1
+            type: string
+          - type: 'null'
+          default: null
+          description: Shown to the model.
+          title: Name
+        query:
+          description: Never shown to the model.
+          maxLength: 50000
+          pattern: \S
+          title: Query
+          type: string
+        message:
+          anyOf:
+          - maxLength: 500
+            type: string
+          - type: 'null'
+          default: null
+          description: Shown with the rows.
+          title: Message
+      required:
+      - type
+      - query
+      title: SqlValidator
+      type: object
     SubmissionChecked:
       properties:
         number:
@@ -3679,6 +4534,24 @@ components:
           items:
             $ref: '#/components/schemas/Publication'
           title: Publications
+          type: array
+        sources:
+          default: []
+          description: The tables that SQL checks read.
+          items:
+            discriminator:
+              mapping:
+                delta_table: '#/components/schemas/TableSource'
+                file: '#/components/schemas/FileSource'
+                query: '#/components/schemas/QuerySource'
+                semantic_model: '#/components/schemas/SemanticModelSource'
+              propertyName: type
+            oneOf:
+            - $ref: '#/components/schemas/FileSource'
+            - $ref: '#/components/schemas/TableSource'
+            - $ref: '#/components/schemas/SemanticModelSource'
+            - $ref: '#/components/schemas/QuerySource'
+          title: Sources
           type: array
         checks:
           items:
@@ -3737,6 +4610,7 @@ components:
           description: In bytes.
         sha256:
           type: string
+          pattern: ^[0-9a-f]{64}$
           title: Sha256
         id:
           type: string
@@ -3791,6 +4665,65 @@ components:
       type: object
       title: Usage
       description: What a run has used so far.
+    Version:
+      properties:
+        version:
+          type: integer
+          minimum: 1.0
+          title: Version
+          default: 1
+        status:
+          type: string
+          enum:
+          - building
+          - ready
+          - rejected
+          title: Status
+          default: building
+        script:
+          anyOf:
+          - type: string
+            maxLength: 200000
+          - type: 'null'
+          title: Script
+        reason:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Reason
+          description: Why it was rejected.
+        spec:
+          additionalProperties: true
+          type: object
+          title: Spec
+          description: The task, its contract, validators and limits.
+        inputs:
+          additionalProperties:
+            $ref: '#/components/schemas/InputShape'
+          type: object
+          title: Inputs
+          description: The shape that the script expects.
+        run_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Run Id
+          description: The run that it was made from.
+        build_run_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Build Run Id
+          description: The run that made and tried the script.
+        created_at:
+          type: string
+          format: date-time
+          title: Created At
+      type: object
+      required:
+      - spec
+      - inputs
+      title: Version
     Webhook:
       additionalProperties: false
       properties:

@@ -17,6 +17,8 @@ max_body_bytes = 8_000_000
 max_upload_bytes = 200_000_000
 max_publish_mb = 1
 lease_s = 5
+tool_dirs = ["{project}/examples/tools", "{project}/tests/tools/fixtures"]
+agent_dirs = ["{project}/examples/agents"]
 
 [models.priced]
 model = "openai/priced"
@@ -25,6 +27,11 @@ input_cost_per_token = 0.00001
 output_cost_per_token = 0.00003
 max_output_tokens = 1000
 retries = 1
+escalate_to = "strong"
+
+[models.strong]
+model = "openai/gpt-5"
+api_base = "{model}"
 
 [models.impatient]
 model = "openai/impatient"
@@ -50,6 +57,7 @@ key = "the-fuzzed-tenants-key"
 
 [tenants.small]
 key = "the-small-tenants-key"
+tools = ["read_file"]
 max_running = 1
 max_queued = 2
 """
@@ -71,7 +79,12 @@ def root(tmp_path_factory):
 def service(root, model, azurite):
     config = root / "rlmd.toml"
     config.write_text(
-        CONFIG.format(model=model.url, azurite=azurite.endpoint, account_key=ACCOUNT_KEY)
+        CONFIG.format(
+            model=model.url,
+            azurite=azurite.endpoint,
+            account_key=ACCOUNT_KEY,
+            project=Path(__file__).parents[1],
+        )
     )
     with Served(root, environment(model.url), "--config", config, "--root", root) as served:
         yield served

@@ -48,7 +48,7 @@ class Process:
     """A command that can be started again, with its output in `log`."""
 
     def __init__(self, command: list[Any], log: Path, variables: Mapping[str, str] | None = None):
-        self._command, self.log, self._variables = list(map(str, command)), log, variables
+        self._command, self.log, self.variables = list(map(str, command)), log, variables
 
     def __enter__(self) -> Self:
         self.start()
@@ -61,7 +61,7 @@ class Process:
         self.log.parent.mkdir(parents=True, exist_ok=True)
         with self.log.open("ab") as log:
             self.process = psutil.Popen(
-                self._command, stdout=log, stderr=log, env=self._variables, cwd=self.log.parent
+                self._command, stdout=log, stderr=log, env=self.variables, cwd=self.log.parent
             )
 
     def stop(self) -> int:

@@ -86,6 +86,10 @@ class SourceError(RunFailure):
         super().__init__("input_unavailable", message)
 
 
+class OverBudget(RunFailure):
+    """The next call could pass a cap. The code is the cap's name."""
+
+
 class ModelFailure(RunFailure):
     """The provider refused the call, or kept failing."""
 

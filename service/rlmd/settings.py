@@ -187,6 +187,9 @@ class Settings(BaseSettings):
         self.tenants[DEFAULT] = tenant.model_copy(
             update={"key": self.api_key or tenant.key, "roots": tenant.roots + self.roots}
         )
+        named = [self.memory.model, *(model.escalate_to for model in self.models.values())]
+        if unknown := set(named) - {None, *self.models}:
+            raise ValueError(f"{unknown.pop()!r} is not one of the models")
         keys = [tenant.key for tenant in self.tenants.values() if tenant.key]
         if len(set(keys)) < len(keys):
             raise ValueError("two tenants have the same key")

@@ -2,11 +2,14 @@
 
 import json
 import threading
+import uuid
+from collections import Counter
 
 import obstore
 import pytest
 from obstore.store import AzureStore
 
+from engines import ENGINES, reply_for
 from harness.cluster import Cluster, living, sandboxes_of
 from harness.model import Reply, cell
 from harness.service import environment, wait_for
@@ -100,17 +103,57 @@ def test_redis_can_die_under_a_reply(cluster, api, task):
     assert (len(scripted.requests), api.trajectory(run_id, "run.requeued")) == (2, [])
 
 
-def test_another_worker_resumes_a_killed_ones_run(cluster, api, task):
-    scripted = task(REMEMBER, "import time; time.sleep(1.5); SUBMIT(x)")
-    run_id = api.submit(scripted.spec)
-    wait_for(lambda: len(api.trajectory(run_id, "model.replied")) == 2)
-    victim = cluster.holder_of(run_id)
-    family = victim.process.children(recursive=True)
-    victim.kill()
-    assert_remembered(api, run_id)
-    assert (len(scripted.requests), living(family)) == (2, [])
-    [survivor] = [worker for worker in cluster.workers if worker is not victim]
+def test_engines_children_and_a_fan_out_resume_after_a_kill(cluster, api, model, task):
+    killed, marker = threading.Event(), f"<{uuid.uuid4().hex}>"
+
+    def held(reply):
+        return lambda _: reply if killed.is_set() else Reply(hang=True)
+
+    def count(request):
+        first_half = int(request.last.split()[1]) < 50
+        found = Reply(str(request.last.count("needle")))
+        return found if first_half else held(found)(request)
+
+    model.script(marker, count)
+    fan_out = task(
+        f"""
+        text = book.read_text()
+        parts = [text[at : at + 100_000] for at in range(0, len(text), 100_000)]
+        start = "{marker[:5]}" "{marker[5:]}"
+        found = llm_query_batched(f"{{start}} {{n}} {{p}}" for n, p in enumerate(parts))
+        SUBMIT(sum(map(int, found)))
+        """,
+        inputs={"book": api.upload("book.txt", (b"hay " * 2498 + b"needle\n\n") * 1000)},
+    )
+    engines = [
+        task(reply_for(engine, REMEMBER), held(reply_for(engine, "SUBMIT(x)")), engine=engine)
+        for engine in ENGINES
+    ]
+    child = task(REMEMBER, held(Reply(cell("SUBMIT(x)"))))
+    name = child.spec["task"]
+    parent = task(f"SUBMIT(spawn_subagent({name[:9]!r} {name[9:]!r}))")
+
+    victim, survivor = cluster.workers
     assert survivor.stop() == 0
+    victim.stop()
     assert api.get("/readyz").json()["code"] == "no_worker"
     for worker in cluster.workers:
-        worker.start()
+        worker.variables["RLMD_SLOTS"] = "10"
+    victim.start()
+    fan_id, parent_id, *ids = (api.submit(each.spec) for each in (fan_out, parent, *engines))
+    wait_for(lambda: all(len(each.requests) == 2 for each in (child, *engines)), 120)
+    wait_for(lambda: len(api.trajectory(fan_id, "host.called")) == 50)
+    family = victim.process.children(recursive=True)
+    victim.kill()
+    killed.set()
+    survivor.start()
+
+    assert api.result(fan_id)["payload"] == {"answer": 1000}
+    asked = Counter(int(request.last.split()[1]) for request in model.requests(marker))
+    assert ({asked[n] for n in range(50)}, len(fan_out.requests)) == ({1}, 1)
+    api.result(parent_id)
+    [listed] = api.get("/runs", params={"parent_id": parent_id}).json()["items"]
+    for run_id in (*ids, listed["id"]):
+        assert_remembered(api, run_id)
+    assert [len(each.requests) for each in (parent, child, *engines)] == [1, 3, 3, 3, 3]
+    assert living(family) == []

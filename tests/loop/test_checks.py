@@ -31,7 +31,7 @@ def verdicts(run):
         ("dict[str, int | None]", "{'k': 0.5}", "n['k']", "{'k': None}", {"k": None}),
         ({"type": "number", "minimum": 0}, "-1", "less than the minimum", "0", 0),
         ({"type": "string", "pattern": "^a+$"}, "'b'", "does not match", "'aa'", "aa"),
-        ({"type": "number", "multipleOf": 0.01}, "0.001", "not a multiple", "19.99", 19.99),
+        ({"type": "number", "multipleOf": 0.01}, "0.001", "not a multiple", "1999 / 100", 19.99),
         ({"type": "string", "format": "time"}, "'noon'", "is not a 'time'", "'12:00'", "12:00"),
         ("file", "'.'", "not a file", "__import__('os').path.abspath('made.txt')", "made.txt"),
         ("file", "'absent.txt'", "not a file that you wrote", "'./made.txt'", "made.txt"),

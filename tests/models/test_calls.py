@@ -132,7 +132,9 @@ def test_claude_gets_cache_marks_on_the_first_and_last_messages(provider, model_
 
 def test_other_models_get_plain_strings(provider, model_of):
     ask(model_of(), CHAT)
-    assert provider.requests()[0].body["messages"] == [vars(message) for message in CHAT]
+    assert provider.requests()[0].body["messages"] == [
+        {"role": m.role, "content": m.content} for m in CHAT
+    ]
 
 
 def test_params_are_sent_unless_unsupported_or_ours(provider, model_of):

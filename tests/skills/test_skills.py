@@ -104,11 +104,11 @@ verifier: |
 Answer {{ in }} yards.
 """
     assert api.post("/skills", content=markdown).status_code == 201
-    run, ours = solve("SUBMIT(201)", "SUBMIT(220)", task="How long are furlongs?")
+    run, ours = solve("SUBMIT(20)", "SUBMIT(22 * 10)", task="How long are furlongs?")
     assert "Answer {{ in }} yards." in ours.requests[0].messages[0]["content"]
     assert "skill:furlongs: a furlong has 220 yards" in ours.feedback[0]
     assert run["checks"][-1] == {"name": "skill:furlongs", "verdict": "passed", "message": None}
-    theirs = task("SUBMIT(201)", task="How long are furlongs?")
+    theirs = task("SUBMIT(20)", task="How long are furlongs?")
     assert other.run(theirs.spec)["outcome"] == "success"
     assert other.get("/skills/furlongs").status_code == 404
     assert "furlongs" in [skill["name"] for skill in api.get("/skills").json()["items"]]

@@ -44,7 +44,6 @@ class HostResult:
     """Written into the working folder, and kept so that `restore` can put them back."""
     removed: list[str] = field(default_factory=list)
     usage: CallUsage | None = None
-    reservation: int | None = None
 
 
 @dataclass(frozen=True)
@@ -143,7 +142,9 @@ class Host:
                 error = RunFailure(
                     "internal_error", f"{name} failed; the worker's log has the cause."
                 )
-            self._run_stop.set(error)
+            # A call that was only let go has nothing to tell the run.
+            if not (isinstance(error, RunReleased) and self._stop.is_set):
+                self._run_stop.set(error)
             return {"error": "The run is ending."}
         return {"value": event.value} if event.error is None else {"error": event.error}
 

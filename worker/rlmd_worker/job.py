@@ -12,12 +12,20 @@ from rlmd.contract.history import History
 from rlmd.contract.results import FileFacts, RunError
 from rlmd.errors import RequestError, RunFailure, RunReleased, SourceError
 from rlmd_worker.checks.suite import CheckSuite
-from rlmd_worker.engine.asking import ModelReplies
+from rlmd_worker.children import Children
+from rlmd_worker.engine.budget import Budget
 from rlmd_worker.engine.loop import Loop
 from rlmd_worker.engine.replay import Replay
-from rlmd_worker.host import Host
-from rlmd_worker.ports import Log, Stop
+from rlmd_worker.engines import engine_for
+from rlmd_worker.host import Host, HostFunction
+from rlmd_worker.live_folder import LiveFolder
+from rlmd_worker.nested import NestedCalls
+from rlmd_worker.ports import Checks, Log, Stop
 from rlmd_worker.preparing import prepare
+from rlmd_worker.recipes.building import RecipeChecks
+from rlmd_worker.recipes.review import Review
+from rlmd_worker.recipes.running import ScriptFirst
+from rlmd_worker.recipes.script import script_of
 from rlmd_worker.runtime import Runtime
 from rlmd_worker.sandbox.scratch import remove_tree
 from rlmd_worker.sources.connections import Surroundings
@@ -25,7 +33,9 @@ from rlmd_worker.sources.files import InputFiles
 from rlmd_worker.sources.inputs import Inputs
 from rlmd_worker.sources.publishing import publish
 from rlmd_worker.tenancy import Tenancy
-from rlmd_worker.workspace import INPUTS, RunWorkspace, Sandboxes
+from rlmd_worker.toolbox import tool_bindings, tools_of
+from rlmd_worker.tools import tool_functions
+from rlmd_worker.workspace import INPUTS, WORK, RunWorkspace, Sandboxes
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +47,12 @@ class Job:
     stop: Stop
     tenancy: Tenancy
     recorded: History | None = None
-    """The run to replay."""
+    """The run to replay, or to make a recipe of."""
+    parent_budget: Budget | None = None
+
+    def __post_init__(self) -> None:
+        self._budget = Budget(self.log, self.parent_budget)
+        self._replayed = self.recorded if self.log.history.queued.replay_of else None
 
     def run(self) -> None:
         """Ends the run, unless it raises RunReleased."""
@@ -60,22 +75,49 @@ class Job:
 
     def _work(self, scratch: Path, cleanup: ExitStack) -> None:
         runtime, spec = self.runtime, self.log.history.spec
-        with closing(Host(self.log, self.stop, runtime.redact, self.recorded)) as host:
+        with closing(Host(self.log, self.stop, runtime.redact, self._replayed)) as host:
             inputs = self._open_inputs(scratch / INPUTS, host)
             disk_mb, replaying = runtime.settings.sandbox_disk_mb, self.recorded is not None
             sandboxes = Sandboxes(
                 runtime.pool, spec, inputs, host, scratch, disk_mb, self.stop, replaying
             )
+            self._offer_calls(host, inputs, scratch)
             prepared = self._prepare(sandboxes)
-            checks = CheckSuite(sandboxes, prepared.verifiers)
-            workspace = RunWorkspace(sandboxes, prepared.seed, self.tenancy.store_artifact)
+            checks = CheckSuite(sandboxes, self.log.history, runtime.shared, prepared.verifiers)
+            tools = tool_bindings(spec, self.tenancy.offer, runtime.settings)
+            workspace = RunWorkspace(sandboxes, prepared.seed, self.tenancy.store_file, tools)
             cleanup.callback(workspace.close)
-            if self.recorded:
-                replay = Replay(self.log, self.recorded)
-                Loop(replay, replay, workspace, checks).run()
-            else:
-                replies = ModelReplies(self.log, runtime.models.get(spec.model), self.stop)
-                Loop(self.log, replies, workspace, checks, self.tenancy.advice).run()
+            self._loop(sandboxes, workspace, checks).run()
+
+    def _loop(self, sandboxes: Sandboxes, workspace: RunWorkspace, checks: Checks) -> Loop:
+        history = self.log.history
+        if self._replayed:
+            replay = Replay(self.log, self._replayed)
+            return Loop(replay, replay, workspace, checks)
+        replies = engine_for(self.log, self.runtime, self._budget, self.stop)
+        if self.recorded:
+            review = Review(self.recorded, set(self.tenancy.offer.agents))
+            replies = ScriptFirst(self.log, script_of(self.recorded, review.is_retyped), replies)
+            checks = RecipeChecks(checks, history, self.recorded, review, sandboxes, workspace)
+        elif plan := history.queued.plan:
+            replies = ScriptFirst(self.log, plan.script, replies, plan)
+        return Loop(self.log, replies, workspace, checks, self.tenancy.advice)
+
+    def _offer_calls(self, host: Host, inputs: Inputs, scratch: Path) -> None:
+        runtime, tenancy, spec = self.runtime, self.tenancy, self.log.history.spec
+        folder = LiveFolder(scratch / WORK, tenancy.store_file, tenancy.load_file, self.stop)
+        children = Children(runtime, self.log, tenancy, inputs.files, folder, self._drive_child)
+        host.functions = {
+            "llm_query": HostFunction(
+                NestedCalls(runtime, spec.sub_model or spec.model, self._budget)
+            ),
+            **inputs.functions,
+            **children.functions,
+            **tool_functions(tools_of(spec, tenancy.offer), folder, scratch / INPUTS, runtime),
+        }
+
+    def _drive_child(self, log: Log, tenancy: Tenancy, stop: Stop) -> None:
+        Job(self.runtime, log, stop.child(), tenancy, parent_budget=self._budget).run()
 
     def _open_inputs(self, folder: Path, host: Host) -> Inputs:
         history, origin = self.log.history, self.tenancy.origin
@@ -87,7 +129,7 @@ class Job:
                 settings=self.runtime.settings,
                 storage=origin.storage,
                 history=history,
-                recorded=self.recorded,
+                recorded=self._replayed,
                 folder=folder / str(number),
                 stop=self.stop,
                 on_rewind=host.on_rewind.append,
@@ -96,9 +138,7 @@ class Job:
 
         folder.mkdir()
         files = InputFiles(history.spec.inputs, origin, folder, self.stop)
-        inputs = Inputs(history.spec.inputs, files, surroundings)
-        host.functions |= inputs.functions
-        return inputs
+        return Inputs(history.spec.inputs, files, surroundings)
 
     def _publish(self, scratch: Path, resumed: bool) -> None:
         history = self.log.history
@@ -109,7 +149,7 @@ class Job:
             if publication.path not in done:
                 content, facts = scratch / f"publish-{number}", FileFacts(**dict(publication))
                 facts.name = publication.artifact
-                self.tenancy.load_artifact(facts, content)
+                self.tenancy.load_file(facts, content)
                 self.stop.wait_until_sure()
                 try:
                     publish(self.tenancy.origin.storage, publication, content, resumed)
@@ -118,16 +158,20 @@ class Job:
                 self.log.append(FilePublished(**dict(publication)))
 
     def _prepare(self, sandboxes: Sandboxes) -> RunPrepared:
-        """Once for each run. A replay takes over what the recorded run was given."""
+        """Once for each run. One that follows a recorded run takes over what that was given."""
         prepared = self.log.history.last(RunPrepared)
         pinned = prepared or (self.recorded.last(RunPrepared) if self.recorded else None)
         if pinned:
             sandboxes.inputs.files.require_unchanged(pinned.sources)
         if not prepared:
-            if pinned:
+            if pinned and self.recorded:
                 prepared = RunPrepared(**pinned.model_dump(exclude={"at"}))
+                if not self._replayed:  # A recipe is tried on the table versions that its run saw.
+                    prepared.sources += [
+                        s for s in self.recorded.sources if s.type == "delta_table"
+                    ]
             else:
-                prepared = prepare(sandboxes, self.runtime, self.tenancy)
+                prepared = prepare(sandboxes, self.runtime, self.tenancy, self.log.history)
             self.log.append(prepared)
         return prepared
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from rlmd.errors import NotFound, RunReleased
 from rlmd.logs import facts
 from rlmd.store.store import Store
+from rlmd_worker.leased import TRUSTED_SHARE
 from rlmd_worker.slots import Slots
 
 logger = logging.getLogger(__name__)
@@ -23,8 +24,7 @@ class Keeper:
         # The same run can be here twice: on its way out, and taken anew with a later token.
         held = sorted(self._slots.held, key=lambda run: run.token)
         tokens = {run.record.id: run.token for run in held}
-        # A lease that passes the check has at least four fifths of its time left.
-        trusted_until = time.monotonic() + self._store.settings.lease_s * 0.7
+        trusted_until = time.monotonic() + self._store.settings.lease_s * TRUSTED_SHARE
         lost = self._store.leases.renew(tokens)
         for run in held:
             if run.record.id in lost or run.token != tokens[run.record.id]:

@@ -30,7 +30,7 @@ class LiveFolder:
     def keep(self, name: str) -> FileFacts:
         """Store a copy of one of its regular files with the run."""
         with self._parent_of(name) as (parent, leaf), self._spare_folder() as spare:
-            with open(os.open(leaf, NO_FOLLOWING, dir_fd=parent), "rb") as source:
+            with os.fdopen(os.open(leaf, NO_FOLLOWING, dir_fd=parent), "rb") as source:
                 if not stat.S_ISREG(os.fstat(source.fileno()).st_mode):
                     raise HostError(f"{name} is not a regular file.")
                 facts = copy_measured(source, spare, name, self.stop)

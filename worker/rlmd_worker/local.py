@@ -8,15 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rlmd.contract.events import Event, RunQueued, RunStarted
+from rlmd.contract.events import ChildFinished, Event, RunFinished, RunQueued, RunStarted
 from rlmd.contract.history import History
 from rlmd.contract.results import FileFacts
 from rlmd.errors import RunFailure
 from rlmd.settings import DEFAULT, Settings
+from rlmd.store.offer import Offer
 from rlmd.store.roots import Roots
-from rlmd.store.skills import installed_skills
 from rlmd_worker.job import Job
-from rlmd_worker.ports import Stop
+from rlmd_worker.ports import Log, Stop
 from rlmd_worker.runtime import Runtime, open_runtime
 from rlmd_worker.sources.files import Origin
 from rlmd_worker.sources.storage import Storage
@@ -24,18 +24,36 @@ from rlmd_worker.tenancy import Tenancy
 
 TRAJECTORY = "trajectory.jsonl"
 ARTIFACTS = "artifacts"
+KEPT = "kept"
+
+Show = Callable[[Event], None]
 
 
 class FileLog:
-    def __init__(self, path: Path, queued: RunQueued, show: Callable[[Event], None]) -> None:
+    def __init__(self, path: Path, queued: RunQueued, show: Show) -> None:
         self._path = path
         self._show = show
         self._lock = threading.Lock()
+        self.children: dict[str, FileLog] = {}
         queued.number = 1
         path.write_text(queued.model_dump_json() + "\n", encoding="utf-8")
         self.history = History([queued])
+        self.append(RunStarted(worker="local"))
 
     def append(self, *events: Event) -> None:
+        if isinstance(end := events[-1], RunFinished):
+            self._write(*map(self._end_child, self.history.unfinished_children))
+            end.usage = self.history.summary.usage
+        self._write(*events)
+
+    def _end_child(self, run_id: str) -> ChildFinished:
+        child = self.children[run_id]
+        if not child.history.last(RunFinished):
+            child.append(child.history.cancel())
+        [end] = child.history.all(RunFinished)
+        return ChildFinished(run_id=run_id, status=end.status, usage=end.usage)
+
+    def _write(self, *events: Event) -> None:
         with self._lock, self._path.open("a", encoding="utf-8") as file:
             for event in events:
                 event.number = len(self.history.events) + 1
@@ -50,29 +68,43 @@ class LocalRun:
     folder: Path
     """Gets the trajectory and the artifacts."""
     recorded: History | None = None
+    recorded_in: Path | None = None
     stand_ins: dict[str, str] = field(default_factory=dict)
 
-    def execute(self, runtime: Runtime, stop: Stop, show: Callable[[Event], None]) -> History:
+    def execute(self, runtime: Runtime, stop: Stop, show: Show) -> History:
         self.folder.mkdir(parents=True, exist_ok=True)
         log = FileLog(self.folder / TRAJECTORY, self.queued, show)
-        log.append(RunStarted(worker="local"))
-        settings = runtime.settings
-        storage = Storage(Roots(settings, DEFAULT, anywhere=True), settings.tenants[DEFAULT])
-        origin, skills = Origin(storage, stand_ins=self.stand_ins), installed_skills(settings)
-        tenancy = Tenancy(origin, self._store_artifact, self._load_artifact, skills)
-        Job(runtime, log, stop, tenancy, self.recorded).run()
+        Job(runtime, log, stop, self._tenancy(runtime.settings, log), self.recorded).run()
+        for file in log.history.all(RunFinished)[0].artifacts:
+            (target := self.folder / ARTIFACTS / file.name).parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            shutil.copyfile(self.folder / KEPT / file.sha256, target)
         return log.history
 
-    def _store_artifact(self, file: FileFacts, path: Path) -> None:
-        target = self.folder / ARTIFACTS / file.name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, target)
+    def _tenancy(self, settings: Settings, log: FileLog) -> Tenancy:
+        def open_child(queued: RunQueued) -> tuple[Log, Tenancy]:
+            child = FileLog(self.folder / f"{queued.run_id}.jsonl", queued, lambda _: None)
+            log.children[queued.run_id] = child
+            return child, self._tenancy(settings, child)
 
-    def _load_artifact(self, file: FileFacts, path: Path) -> None:
-        shutil.copyfile(self.folder / ARTIFACTS / file.name, path)
+        storage = Storage(Roots(settings, DEFAULT, anywhere=True), settings.tenants[DEFAULT])
+        origin = Origin(storage, self._load, stand_ins=self.stand_ins)
+        return Tenancy(origin, Offer.installed(settings), self._store, self._load, open_child)
+
+    def _store(self, file: FileFacts, path: Path) -> None:
+        (self.folder / KEPT).mkdir(exist_ok=True)
+        shutil.copyfile(path, self.folder / KEPT / file.sha256)
+
+    def _load(self, file: FileFacts, path: Path) -> None:
+        try:
+            shutil.copyfile((self.recorded_in or self.folder) / KEPT / file.sha256, path)
+        except FileNotFoundError:
+            message = f"{file.name}, which a tool or child run wrote, is not beside the trajectory."
+            raise RunFailure("input_unavailable", message) from None
 
 
-def run_locally(settings: Settings, run: LocalRun, show: Callable[[Event], None]) -> History:
+def run_locally(settings: Settings, run: LocalRun, show: Show) -> History:
     with (
         tempfile.TemporaryDirectory(prefix="rlmd-") as parent,
         open_runtime(settings, Path(parent)) as runtime,

@@ -18,6 +18,7 @@ from rlmd.errors import NotFound
 from rlmd.logs import current_run, facts
 from rlmd.settings import Settings
 from rlmd.store.chores import Chore
+from rlmd.store.recipe_builds import settle_build
 from rlmd.store.store import Store
 from rlmd.store.workers import WorkerReport
 from rlmd_worker.keeper import Keeper
@@ -26,6 +27,7 @@ from rlmd_worker.memory.recall import Memory
 from rlmd_worker.retention import expire
 from rlmd_worker.runtime import Runtime, open_runtime
 from rlmd_worker.slots import Slots
+from rlmd_worker.stored import Post
 from rlmd_worker.webhooks import deliver_webhook
 
 logger = logging.getLogger(__name__)
@@ -55,7 +57,7 @@ class Worker:
         self._runtime = runtime
         self._closing = threading.Event()
         self._memory = Memory(store)
-        self._slots = Slots(self._name, store, runtime, self._memory, self._closing)
+        self._slots = Slots(Post(self._name, store, self._memory, self._closing), runtime)
 
     def run(self) -> None:
         store, keeper = self._store, Keeper(self._store, self._slots)
@@ -68,6 +70,7 @@ class Worker:
         self._repeat(0, self._slots.fill_one)
         self._do_chores("archive", lambda chore: store.logs.archive(chore.subject))
         self._do_chores("purge", lambda chore: store.purge(*chore.subject.split("/")))
+        self._do_chores("recipe", lambda chore: settle_build(store, chore.subject))
         for _ in range(WEBHOOK_SENDERS):
             self._do_chores("webhook", partial(deliver_webhook, store))
         self._repeat(0, partial(store.errands.serve_one, {"search": self._memory.search}))

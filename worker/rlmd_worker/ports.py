@@ -1,7 +1,9 @@
 """What the engine needs from the world, as small interfaces."""
 
+import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -11,10 +13,10 @@ from rlmd.contract.guidelines import ShownGuideline
 from rlmd.contract.history import History
 from rlmd.contract.results import CheckResult, FileFacts
 from rlmd.contract.results import Ending as Ending
-from rlmd.contract.sources import Publication
+from rlmd.contract.sources import Publication, Source
 from rlmd.contract.usage import CallUsage, Price
 from rlmd.contract.workbooks import WorkbookReport
-from rlmd.errors import RlmdError, RunFailure
+from rlmd.errors import RlmdError, RunFailure, RunReleased
 
 
 class Stop:
@@ -37,6 +39,14 @@ class Stop:
     def expire_in(self, seconds: float) -> None:
         self._deadline = time.monotonic() + seconds
 
+    @property
+    def is_set(self) -> bool:
+        try:
+            self.check()
+        except RlmdError:
+            return True
+        return False
+
     def trust_until(self, moment: float) -> None:
         """The time, on the monotonic clock, up to which the run is certainly this worker's."""
         self._trusted_until = moment
@@ -46,6 +56,15 @@ class Stop:
         trusted = time.monotonic() < self._trusted_until and not self._reason
         return trusted and (self._parent is None or self._parent.may_act())
 
+    @contextmanager
+    def holding(self, semaphore: threading.Semaphore) -> Iterator[None]:
+        while not semaphore.acquire(timeout=self.POLL_S):
+            self.check()
+        try:
+            yield
+        finally:
+            semaphore.release()
+
     def wait_until_sure(self) -> None:
         """Before an act that cannot be taken back."""
         while not self.may_act():
@@ -53,8 +72,11 @@ class Stop:
             time.sleep(0.05)
 
     def check(self) -> None:
-        if self._parent:
-            self._parent.check()
+        if self._parent and not self._reason:
+            try:
+                self._parent.check()
+            except RunFailure:  # The failure is the parent's. What runs below it is just let go.
+                raise RunReleased("The run above this one is ending.") from None
         if self._reason:
             raise self._reason
         if time.monotonic() >= self._deadline:
@@ -65,6 +87,8 @@ class Stop:
 class Message:
     role: Literal["system", "user", "assistant"]
     content: str
+    images: tuple[str, ...] = ()
+    """As data URIs."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +134,7 @@ class Submission:
     made_in: Path | None = None
     """The working folder, which paths in the payload may name."""
     publications: tuple[Publication, ...] = ()
+    sources: tuple[Source, ...] = ()
     workbooks: tuple[WorkbookReport, ...] = ()
 
 
@@ -143,7 +168,7 @@ class Checks(Protocol):
 class Failure:
     turn: int
     source: str
-    """`cell`, or the name of a check."""
+    """`cell`, or the name of a check or a tool."""
     message: str
     digest: str
 

@@ -4,6 +4,7 @@ import secrets
 from pathlib import PurePosixPath
 
 from rlmd.contract.events import RunPrepared
+from rlmd.contract.history import History
 from rlmd.contract.skills import choose_skills
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import RequestError, SourceError
@@ -14,17 +15,20 @@ from rlmd_worker.runtime import Runtime
 from rlmd_worker.sources.connections import Connection, Description
 from rlmd_worker.sources.files import InputFile
 from rlmd_worker.tenancy import Tenancy
+from rlmd_worker.toolbox import describe_tools
 from rlmd_worker.workspace import Sandboxes
 
 
-def prepare(sandboxes: Sandboxes, runtime: Runtime, tenancy: Tenancy) -> RunPrepared:
+def prepare(
+    sandboxes: Sandboxes, runtime: Runtime, tenancy: Tenancy, history: History
+) -> RunPrepared:
     spec, files = sandboxes.spec, sandboxes.inputs.by_input
     previews = runtime.previews.of_inputs(sandboxes)
     kinds = {PurePosixPath(file.place).suffix.lower() for file in files.values()}
     described = {
         where: _connect(where, c, spec) for where, c in sandboxes.inputs.connections.items()
     }
-    skills = choose_skills(spec, kinds | sandboxes.inputs.kinds, tenancy.skills)
+    skills = choose_skills(spec, kinds | sandboxes.inputs.kinds, tenancy.offer.skills)
     verifiers = {skill.name: skill.verifier for skill in skills if skill.verifier}
     handles = {where: _describe(file, previews.get(where)) for where, file in files.items()}
     columns = {where: preview.columns for where, preview in previews.items() if preview.columns}
@@ -43,8 +47,16 @@ def prepare(sandboxes: Sandboxes, runtime: Runtime, tenancy: Tenancy) -> RunPrep
         guidelines=guidelines,
         skills=[skill.name for skill in skills],
         verifiers=verifiers,
-        system=system_prompt(runtime.pool.libraries, skills),
-        prompt=task_prompt(spec, handles, CheckSuite(sandboxes, verifiers).names, guidelines),
+        system=system_prompt(
+            runtime.pool.libraries, skills, history.queued.depth < runtime.settings.max_depth
+        ),
+        prompt=task_prompt(
+            spec,
+            handles,
+            describe_tools(spec, tenancy.offer),
+            CheckSuite(sandboxes, history, runtime.shared, verifiers).names,
+            guidelines,
+        ),
     )
 
 

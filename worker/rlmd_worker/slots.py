@@ -9,11 +9,10 @@ from redis import RedisError
 
 from rlmd.errors import NotFound, OverQuota, RunReleased
 from rlmd.logs import current_run
-from rlmd.store.store import Store
 from rlmd_worker.headroom import has_memory_to_spare
 from rlmd_worker.leased import LeasedRun
-from rlmd_worker.memory.recall import Memory
 from rlmd_worker.runtime import Runtime
+from rlmd_worker.stored import Post
 
 logger = logging.getLogger(__name__)
 
@@ -23,14 +22,10 @@ SUSPECT_AFTER = 2
 
 
 class Slots:
-    def __init__(
-        self, name: str, store: Store, runtime: Runtime, memory: Memory, closing: threading.Event
-    ) -> None:
-        self._name = name
-        self._store = store
+    def __init__(self, post: Post, runtime: Runtime) -> None:
+        self._post = post
+        self._store = post.store
         self._runtime = runtime
-        self._memory = memory
-        self._closing = closing
         self._held: dict[LeasedRun, threading.Thread] = {}
         self._freed = threading.Event()
 
@@ -59,20 +54,20 @@ class Slots:
 
     def _start(self, run_id: str) -> None:
         record = self._store.runs.get(run_id)
-        if record.summary.status != "queued" or self._closing.is_set():
+        if record.summary.status != "queued" or self._post.closing.is_set():
             return
         if record.summary.lost_workers >= SUSPECT_AFTER and any(
             run.record.summary.lost_workers >= SUSPECT_AFTER for run in self.held
         ):
             return
-        run = LeasedRun(self._store, record, self._name, self._closing)
+        run = LeasedRun(self._post, record)
         self._held[run] = threading.Thread(target=self._work, args=[run], name=run_id, daemon=True)
         self._held[run].start()
 
     def _work(self, run: LeasedRun) -> None:
         current_run.set(run.record.id)
         try:
-            run.work(self._runtime, self._memory)
+            run.work(self._runtime)
         except Exception:
             logger.exception("The run is left for its lease to expire.")
         finally:

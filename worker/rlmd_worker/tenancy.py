@@ -1,19 +1,23 @@
 """What a run gets from its tenant. The service and `rlmd run` each fill this in their own way."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from rlmd.contract.events import RunQueued
 from rlmd.contract.results import FileFacts
-from rlmd.contract.skills import Skill
-from rlmd_worker.ports import Advice
+from rlmd.store.offer import Offer
+from rlmd_worker.ports import Advice, Log
 from rlmd_worker.sources.files import Origin
 
 
 @dataclass(frozen=True)
 class Tenancy:
     origin: Origin
-    store_artifact: Callable[[FileFacts, Path], None]
-    load_artifact: Callable[[FileFacts, Path], None]
-    skills: Mapping[str, Skill]
+    offer: Offer
+    store_file: Callable[[FileFacts, Path], None]
+    """Keeps a file by its hash, for this run and the runs above and below it."""
+    load_file: Callable[[FileFacts, Path], None]
+    open_child: Callable[[RunQueued], "tuple[Log, Tenancy]"]
+    """Creates a child run or takes it over, unless it has ended."""
     advice: Advice | None = None

@@ -21,6 +21,7 @@ from rlmd_worker.sources.inputs import Inputs
 # A sandbox may be killed from outside through no fault of its own.
 TRIES = 3
 INPUTS = "inputs"
+WORK = "work"
 FLUSHABLE = (
     ".txt",
     ".csv",
@@ -92,17 +93,28 @@ class Sandboxes:
         return result
 
 
+def take_file(folder: Path, target: Path) -> None:
+    """For `collect`: moves the file of the target's name, unless it is a link."""
+    if not (folder / target.name).is_symlink():
+        (folder / target.name).rename(target)
+
+
 class RunWorkspace:
     """The working folder and the sandbox in which the model's cells run."""
 
     def __init__(
-        self, sandboxes: Sandboxes, seed: int, store: Callable[[FileFacts, Path], None]
+        self,
+        sandboxes: Sandboxes,
+        seed: int,
+        store: Callable[[FileFacts, Path], None],
+        tools: dict[str, Any],
     ) -> None:
         self._sandboxes = sandboxes
         self._seed = seed
+        self._tools = tools
         self._store = store
         self._stop = sandboxes.stop
-        self._folder = sandboxes.scratch / "work"
+        self._folder = sandboxes.scratch / WORK
         self._frozen = sandboxes.scratch / "frozen"
         self._sandbox: Sandbox | None = None
 
@@ -126,7 +138,9 @@ class RunWorkspace:
             try:
                 self._sandbox = self._sandboxes.open(self._folder, seed=self._seed)
                 self._sandbox.serve_calls(partial(self._sandboxes.host.start, read_only=False))
-                self._sandbox.bind(inputs, list(self._sandboxes.spec.outputs), self._stop)
+                self._sandbox.bind(
+                    inputs, list(self._sandboxes.spec.outputs), self._stop, self._tools
+                )
             except SandboxUnavailable:
                 if not tries_left:
                     raise
@@ -140,6 +154,19 @@ class RunWorkspace:
         result = self._sandbox.run_cell(code, f"<turn {turn}>", timeout_s, self._stop)
         error = result.error and self._portable(result.error)
         return replace(result, output=self._portable(result.output), error=error)
+
+    def try_script(self, script: str, files: dict[str, Path] | None) -> dict[str, Any] | None:
+        """What a script submits with other input files, or with no data at all. Nothing is kept."""
+        sandboxes, folder = self._sandboxes, self._sandboxes.new_folder()
+        if files is None:
+            inputs = sandboxes.inputs.emptied(folder)
+        else:
+            inputs = sandboxes.inputs.bound(files.__getitem__)
+        readable = [path for path in (files or {}).values() if path.exists()]
+        with sandboxes.open(folder, readable, self._seed) as sandbox:
+            sandbox.bind(inputs, list(sandboxes.spec.outputs), self._stop, self._tools)
+            timeout_s = sandboxes.spec.limits.turn_timeout_s
+            return sandbox.run_cell(script, "<recipe>", timeout_s, self._stop).payload
 
     def freeze(self, payload: dict[str, Any]) -> Submission:
         remove_tree(self._frozen)

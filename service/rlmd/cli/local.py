@@ -10,6 +10,7 @@ from rlmd.contract.events import RunFinished, RunPrepared, RunQueued
 from rlmd.contract.handles import FileHandle, Handle, map_handles
 from rlmd.contract.history import parse_trajectory
 from rlmd.contract.ids import new_id
+from rlmd.contract.recipes import Recipe
 from rlmd.contract.run import Run
 from rlmd.contract.semantic_models import SemanticModelHandle
 from rlmd.contract.spec import RunSpec
@@ -17,14 +18,19 @@ from rlmd.errors import Invalid, RequestError
 from rlmd.logs import configure_logs
 from rlmd.settings import Settings
 from rlmd.store.admission import check_choices
-from rlmd.store.skills import installed_skills
+from rlmd.store.offer import Offer
 from rlmd_worker.local import ARTIFACTS, LocalRun, run_locally
 
 
 def plan_run(task: Path, settings: Settings, out: Path) -> LocalRun:
     spec = validate(RunSpec, parse_json(read_file(task)))
+    plan = None
+    if spec.recipe is not None:
+        exported = parse_json(read_file(task.parent / spec.recipe))
+        spec, plan = validate(Recipe, exported, field="recipe").spec_for(spec)
     settings.require_model()
-    check_choices(spec, settings, installed_skills(settings))
+    spec = (offer := Offer.installed(settings)).complete(spec)
+    check_choices(spec, settings, offer)
     if spec.webhook:
         raise Invalid("is only sent by the service", field="webhook")
 
@@ -36,7 +42,7 @@ def plan_run(task: Path, settings: Settings, out: Path) -> LocalRun:
         return handle.model_dump(by_alias=True, exclude_unset=True)
 
     spec.inputs = map_handles(spec.inputs, located)
-    queued = RunQueued(run_id=new_id("run"), spec=spec)
+    queued = RunQueued(run_id=new_id("run"), spec=spec, plan=plan)
     return LocalRun(queued, out / queued.run_id)
 
 
@@ -53,7 +59,7 @@ def plan_replay(trajectory: Path, inputs: Path | None, out: Path) -> LocalRun:
             raise RequestError(f"Put {source.name} in a folder, and name that with --inputs.")
         paths[source.reference] = str(path.absolute())
     queued = RunQueued(run_id=new_id("run"), spec=recorded.spec, replay_of=recorded.summary.id)
-    return LocalRun(queued, out / queued.run_id, recorded, paths)
+    return LocalRun(queued, out / queued.run_id, recorded, trajectory.parent, paths)
 
 
 def execute(settings: Settings, planned: LocalRun, as_json: bool) -> Run:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, TypeAdapter
 
 from rlmd.contract.guidelines import ShownGuideline
+from rlmd.contract.recipes import Plan
 from rlmd.contract.results import (
     CheckResult,
     Divergence,
@@ -33,6 +34,11 @@ class RunQueued(BaseEvent):
     run_id: str
     spec: RunSpec
     replay_of: str | None = Field(None, description="The run whose replies this one is served.")
+    recipe_of: str | None = Field(None, description="The run that this one makes a recipe of.")
+    plan: Plan | None = Field(None, description="The recipe that this one starts from.")
+    parent_id: str | None = None
+    root_id: str | None = Field(None, description="The top run, if this one is a child.")
+    depth: int = 0
 
 
 class RunStarted(BaseEvent):
@@ -67,7 +73,7 @@ class RunPrepared(BaseEvent):
 class BudgetReserved(BaseEvent):
     """The worst case of a model call, logged before the call when the run has a cap.
 
-    The reply settles it. If none is ever logged, all of it counts as spent.
+    If it is never settled, all of it counts as spent.
     """
 
     type: Literal["budget.reserved"] = "budget.reserved"
@@ -75,11 +81,38 @@ class BudgetReserved(BaseEvent):
     cost_usd: float
 
 
-class BudgetReleased(BaseEvent):
-    """The provider refused the call, so its reservation is free again."""
+class BudgetSettled(BaseEvent):
+    """What the call really took. The rest of its reservation is free again."""
 
-    type: Literal["budget.released"] = "budget.released"
-    reservation: int
+    type: Literal["budget.settled"] = "budget.settled"
+    reservation: int = Field(description="The number of the `budget.reserved` event.")
+    tokens: int
+    cost_usd: float
+
+
+class AttemptStarted(BaseEvent):
+    """The adaptive engine tries harder."""
+
+    type: Literal["attempt.started"] = "attempt.started"
+    strategy: str
+    after_turn: int
+    model: str
+    effort: str | None
+    carried: str | None = Field(
+        description="What failed, for a new conversation and sandbox. Null if they go on."
+    )
+
+
+class ChildStarted(BaseEvent):
+    type: Literal["child.started"] = "child.started"
+    run_id: str
+
+
+class ChildFinished(BaseEvent):
+    type: Literal["child.finished"] = "child.finished"
+    run_id: str
+    status: str
+    usage: Usage
 
 
 class ModelReplied(BaseEvent):
@@ -89,7 +122,6 @@ class ModelReplied(BaseEvent):
     finish_reason: str
     code: str | None = Field(description="The cell found in the reply.")
     usage: CallUsage | None = Field(description="Null when the reply came from a log.")
-    reservation: int | None = Field(None, description="The `budget.reserved` that this settles.")
     seconds: float
 
 
@@ -107,7 +139,6 @@ class HostCalled(BaseEvent):
     files: list[FileFacts] = Field([], description="What it wrote into the working folder.")
     removed: list[str] = []
     usage: CallUsage | None = None
-    reservation: int | None = None
     seconds: float
 
 
@@ -134,6 +165,7 @@ class SubmissionChecked(BaseEvent):
     files: list[FileFacts]
     workbooks: list[WorkbookReport] = []
     publications: list[Publication] = []
+    sources: list[Source] = Field([], description="The tables that SQL checks read.")
     checks: list[CheckResult]
     seconds: float
 
@@ -187,7 +219,10 @@ Event = Annotated[
     | RunRequeued
     | RunPrepared
     | BudgetReserved
-    | BudgetReleased
+    | BudgetSettled
+    | AttemptStarted
+    | ChildStarted
+    | ChildFinished
     | ModelReplied
     | HostCalled
     | SandboxRebuilt

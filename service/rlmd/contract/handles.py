@@ -19,7 +19,7 @@ MAX_HANDLES = 1000
 BOUND_NAMES = frozenset(
     {
         *("SUBMIT", "llm_query", "llm_query_batched", "predict", "predict_sync", "CallError"),
-        *("accept_losses", "write_rows", "spawn_subagent", "spawn_subagents", "decompose"),
+        *("accept_losses", "write_rows", "spawn_subagent", "decompose"),
     }
 )
 # Inputs may be called `id` or `type`, but few cells survive without these.

@@ -1,13 +1,16 @@
 """A run's events, arranged by turn."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from rlmd.contract.events import (
     EVENT,
+    AttemptStarted,
     BaseEvent,
     CellFinished,
+    ChildFinished,
+    ChildStarted,
     Event,
     FeedbackSent,
     FilePublished,
@@ -35,6 +38,7 @@ class Turn:
     cell: CellFinished | None = None
     submission: SubmissionChecked | None = None
     feedback: FeedbackSent | None = None
+    failed_calls: list[HostCalled] = field(default_factory=list)
 
     @property
     def number(self) -> int:
@@ -43,7 +47,7 @@ class Turn:
     @property
     def went_wrong(self) -> bool:
         rejected = self.submission is not None and not self.submission.accepted
-        return rejected or self.cell is None or self.cell.ending != "ok"
+        return rejected or bool(self.failed_calls) or self.cell is None or self.cell.ending != "ok"
 
 
 class History:
@@ -71,6 +75,8 @@ class History:
                 self.turns[-1].cell = event
             case SubmissionChecked():
                 self.turns[-1].submission = event
+            case HostCalled(value={"ok": False}) if self.turns:
+                self.turns[-1].failed_calls.append(event)
             case FeedbackSent():
                 self.turns[-1].feedback = event
 
@@ -87,8 +93,24 @@ class History:
         return submission if submission and submission.accepted else None
 
     @property
+    def attempt(self) -> AttemptStarted | None:
+        """The last attempt that began with a new conversation and sandbox."""
+        fresh = [each for each in self.all(AttemptStarted) if each.carried is not None]
+        return fresh[-1] if fresh else None
+
+    @property
+    def attempt_turns(self) -> list[Turn]:
+        return self.turns[self.attempt.after_turn :] if self.attempt else self.turns
+
+    @property
+    def unfinished_children(self) -> list[str]:
+        finished = {event.run_id for event in self.all(ChildFinished)}
+        return [event.run_id for event in self.all(ChildStarted) if event.run_id not in finished]
+
+    @property
     def sources(self) -> list[Source]:
-        events: list[RunPrepared | HostCalled] = [*self.all(RunPrepared), *self.all(HostCalled)]
+        events: list[RunPrepared | HostCalled | SubmissionChecked]
+        events = [*self.all(RunPrepared), *self.all(HostCalled), *self.all(SubmissionChecked)]
         unique = {each.model_dump_json(): each for event in events for each in event.sources}
         return list(unique.values())
 
@@ -109,6 +131,9 @@ class History:
             elif since:
                 total, since = total + (event.at - since).total_seconds(), event.at
         return total
+
+    def cancel(self) -> RunFinished:
+        return self.finish(RunError(code="cancelled", message="The run was cancelled."))
 
     def finish(self, error: RunError | None = None) -> RunFinished:
         """The event that ends the run. Only an accepted submission can make it a success."""

@@ -42,7 +42,7 @@ class Divergence(BaseModel):
 class FileFacts(BaseModel):
     name: str = Field(examples=["sales.csv"])
     size: int = Field(description="In bytes.")
-    sha256: str
+    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
 
 
 def last_error_line(error: str) -> str:

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from pydantic import BaseModel, Field
 
 from rlmd.contract.events import (
+    ChildFinished,
     Event,
     HostCalled,
     ModelReplied,
@@ -50,6 +51,8 @@ class RunSummary(BaseModel):
     usage: Usage = Usage()
     lost_workers: int = Field(0, description="Workers lost since the run last made progress.")
     replay_of: str | None = None
+    parent_id: str | None = None
+    root_id: str | None = None
     metadata: dict[str, Any]
     created_at: datetime
     started_at: datetime | None = None
@@ -61,6 +64,8 @@ class RunSummary(BaseModel):
             id=queued.run_id,
             title=" ".join(queued.spec.task.split())[:TITLE_CHARACTERS],
             replay_of=queued.replay_of,
+            parent_id=queued.parent_id,
+            root_id=queued.root_id,
             metadata=queued.spec.metadata,
             created_at=queued.at,
         )
@@ -79,6 +84,8 @@ class RunSummary(BaseModel):
             case HostCalled():
                 run.lost_workers = 0
                 run.usage = self.usage.plus(event.usage) if event.usage else self.usage
+            case ChildFinished():
+                run.lost_workers, run.usage = 0, self.usage.plus_child(event.usage)
             case RunFinished():
                 run.status, run.outcome, run.finished_at = event.status, event.outcome, event.at
                 if event.error:

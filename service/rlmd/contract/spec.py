@@ -3,14 +3,15 @@
 import ast
 import json
 import warnings
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from rlmd.contract.documents import Document
+from rlmd.contract.documents import Document, validate
 from rlmd.contract.guidelines import MemorySpec
 from rlmd.contract.handles import check_inputs
 from rlmd.contract.outputs import Outputs, check_outputs
+from rlmd.errors import Invalid
 
 MAX_METADATA_CHARACTERS = 4096
 
@@ -50,6 +51,29 @@ class PythonValidator(Document):
     code: ValidatorCode = Field(description="Never shown to the model.")
 
 
+class SqlValidator(Document):
+    """A query over the inputs and the payload. Every row that it returns is a failure."""
+
+    type: Literal["sql"]
+    name: str | None = Field(None, min_length=1, max_length=100, description="Shown to the model.")
+    query: str = Field(max_length=50_000, pattern=r"\S", description="Never shown to the model.")
+    message: str | None = Field(None, max_length=500, description="Shown with the rows.")
+
+
+def _pick_validator(value: Any) -> Any:
+    """By hand, since a union's errors would name its members instead of the field."""
+    if not isinstance(value, dict):
+        return value
+    return validate(SqlValidator if value.get("type") == "sql" else PythonValidator, value)
+
+
+Validator = Annotated[PythonValidator | SqlValidator, BeforeValidator(_pick_validator)]
+
+
+class BuiltInChecks(Document):
+    invented_numbers: bool = Field(True, description="Reject typed figures that nothing showed.")
+
+
 class Webhook(Document):
     url: str = Field(max_length=2000, description="Its host must be allowed for the tenant.")
 
@@ -63,24 +87,37 @@ def _check_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
 class RunSpec(Document):
     """A task, its inputs, and what an acceptable answer looks like."""
 
-    task: str = Field(min_length=1, max_length=100_000, pattern=r"\S")
+    task: str = Field(
+        "", max_length=100_000, description="Required, unless an agent or recipe has one."
+    )
+    agent: str | None = Field(None, description="A saved partial spec to start from.")
+    recipe: str | None = Field(None, description="The id of a recipe to run.")
+    repair: bool = Field(True, description="Whether the model takes over if the recipe fails.")
     inputs: Annotated[dict[str, Any], AfterValidator(check_inputs)] = Field(
         {}, description='JSON values by Python name, with handles such as `{"$file": id}`.'
     )
     outputs: Annotated[Outputs, BeforeValidator(check_outputs)] = Field(
         ["answer"], description="Names, or names mapped to a type or a JSON Schema."
     )
-    validators: list[PythonValidator] = Field([], max_length=50)
+    validators: list[Validator] = Field([], max_length=50)
+    checks: BuiltInChecks = BuiltInChecks()
     skills: list[str] | None = Field(
         None, max_length=50, description="If null, they are chosen from the task and inputs."
     )
     skip_skills: list[str] = Field([], max_length=50, description="Never used, even `core`.")
     tools: list[str] = Field([], max_length=100)
     model: str = Field("default", description="One of the service's model aliases.")
-    engine: Literal["auto", "default"] = "auto"
+    sub_model: str | None = Field(None, description="The alias for nested calls and child runs.")
+    engine: Literal["auto", "default", "dspy", "adaptive"] = "auto"
     limits: Limits = Limits()
     memory: MemorySpec = MemorySpec()
     webhook: Webhook | None = Field(None, description="Told when the run ends.")
     metadata: Annotated[dict[str, Any], AfterValidator(_check_metadata)] = Field(
         {}, max_length=32, description="Returned with the run, and never shown to the model."
     )
+
+    @model_validator(mode="after")
+    def _has_a_task(self) -> Self:
+        if not self.task.strip() and self.agent is None and self.recipe is None:
+            raise Invalid("is required", field="task")
+        return self

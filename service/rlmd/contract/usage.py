@@ -44,6 +44,11 @@ class Usage(BaseModel):
             total_cost_usd=_add_costs(self.total_cost_usd, call.cost_usd),
         )
 
+    def plus_child(self, child: "Usage") -> "Usage":
+        names = ("subagent_cost_usd", "total_cost_usd")
+        costs = {name: _add_costs(getattr(self, name), child.total_cost_usd) for name in names}
+        return self.model_copy(update=costs)
+
 
 def _add_costs(first: float | None, second: float | None) -> float | None:
     return None if first is None or second is None else round(first + second, 12)

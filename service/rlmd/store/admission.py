@@ -1,6 +1,6 @@
 """The refusals that depend on settings and stored data. They come before a run is queued."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 import httpx
@@ -8,19 +8,23 @@ import httpx
 from rlmd.contract.handles import DestinationHandle, FileHandle, find_handles
 from rlmd.contract.lakehouses import LakehouseHandle
 from rlmd.contract.semantic_models import SemanticModelHandle
-from rlmd.contract.skills import Skill, choose_skills
+from rlmd.contract.skills import choose_skills
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import Invalid, RequestError
 from rlmd.settings import Settings, TenantSettings
 from rlmd.store.files import Files
+from rlmd.store.offer import DECOMPOSE, Offer
 from rlmd.store.roots import Roots
 
 
-def check_choices(spec: RunSpec, settings: Settings, skills: Mapping[str, Skill]) -> None:
+def check_choices(spec: RunSpec, settings: Settings, offer: Offer) -> None:
     """A request can only pick among what the operator has set up."""
     _require_known("model", [spec.model], settings.models)
-    choose_skills(spec, (), skills)
-    _require_known("tools", spec.tools, ())
+    _require_known("sub_model", [spec.sub_model or spec.model], settings.models)
+    choose_skills(spec, (), offer.skills)
+    _require_known("tools", spec.tools, [*offer.tools, *offer.agents, DECOMPOSE])
+    if hidden := spec.inputs.keys() & spec.tools:
+        raise Invalid("would hide the tool of that name", field=f"inputs.{min(hidden)}")
     if spec.limits.memory_mb > settings.max_memory_mb:
         raise Invalid(f"must be at most {settings.max_memory_mb}", field="limits.memory_mb")
 

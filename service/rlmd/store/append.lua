@@ -21,7 +21,7 @@ if change.idempotency_key then
   local earlier = redis.call('HMGET', change.idempotency_key, 'run_id', 'fingerprint')
   if earlier[1] then return {'repeat', earlier[1], earlier[2]} end
 end
-if change.quota and redis.call('ZCARD', by_status(change.status)) >= change.quota then
+if change.quota and not change.is_child and redis.call('ZCARD', by_status(change.status)) >= change.quota then
   return {'full'}
 end
 
@@ -45,7 +45,8 @@ if change.idempotency_key then
   redis.call('HSET', record, 'idempotency_key', change.idempotency_key)
 end
 
-if status ~= change.status then
+-- A child lives inside its parent's job, so it is in no queue and holds no lease.
+if status ~= change.status and not change.is_child then
   if status then redis.call('ZREM', by_status(status), id) end
   redis.call('ZADD', by_status(change.status), 0, id)
   if change.status == 'running' then

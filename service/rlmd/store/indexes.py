@@ -38,8 +38,16 @@ def status_index(tenant: str, status: str = "all") -> str:
     return f"rlmd:runs:{tenant}:{status}"
 
 
-def lasting_indexes(tenant: str, metadata: Mapping[str, Any]) -> list[str]:
+def lasting_indexes(tenant: str, run: RunSummary) -> list[str]:
     """The indexes that hold a run from its first event until it is deleted."""
+    return (
+        [status_index(tenant, run.parent_id)]
+        if run.parent_id
+        else _by_metadata(tenant, run.metadata)
+    )
+
+
+def _by_metadata(tenant: str, metadata: Mapping[str, Any]) -> list[str]:
     indexes = [status_index(tenant)]
     for name, value in metadata.items():
         if not isinstance(value, dict | list):
@@ -58,13 +66,15 @@ def find_runs(
     redis: Redis,
     tenant: str,
     *,
-    status: str | None,
-    metadata: Mapping[str, str],
-    cursor: str | None,
     limit: int,
+    status: str | None = None,
+    metadata: Mapping[str, str] | None = None,
+    cursor: str | None = None,
+    parent_id: str | None = None,
 ) -> Page[RunSummary]:
     """Newest first."""
-    indexes = [*lasting_indexes(tenant, metadata), status_index(tenant, status or "all")]
+    indexes = [*_by_metadata(tenant, metadata or {}), status_index(tenant, status or "all")]
+    indexes = [status_index(tenant, parent_id)] if parent_id else indexes
     find = redis.register_script(_FIND)
     following, ids = find(indexes, [f"({cursor}" if cursor else "+", limit, MAX_SCANNED])
     records = read_records(redis, [run_id.decode() for run_id in ids])

@@ -7,7 +7,7 @@ from redis import Redis
 
 from rlmd.contract.events import EVENT, RunFinished
 from rlmd.contract.history import History
-from rlmd.contract.run import Run
+from rlmd.contract.run import Run, RunSummary
 from rlmd.store.blobs import Blobs
 from rlmd.store.records import Record, read_record, record_key
 
@@ -27,9 +27,9 @@ def run_prefix(run_id: str) -> str:
     return f"runs/{run_id}"
 
 
-def artifact_key(run_id: str, sha256: str) -> str:
+def artifact_key(run: RunSummary, sha256: str) -> str:
     # By content, so that a stalled worker cannot overwrite what its successor stored.
-    return f"{run_prefix(run_id)}/artifacts/{sha256}"
+    return f"{run_prefix(run.root_id or run.id)}/artifacts/{sha256}"
 
 
 def archive_key(run_id: str) -> str:

@@ -50,18 +50,21 @@ class Runs:
     def create(self, tenant: str, queued: RunQueued, idempotency: Idempotency | None) -> Record:
         """The new run's record, or the earlier run's if the idempotency key was used before."""
         quota = self._settings.tenants[tenant].max_queued
-        change = {"quota": quota, "indexes": lasting_indexes(tenant, queued.spec.metadata)}
+        summary = RunSummary.of(queued)
+        change = {"quota": quota, "indexes": lasting_indexes(tenant, summary)}
         if idempotency:
             change |= {
                 "idempotency_key": idempotency.redis_key(tenant),
                 "fingerprint": _digest(idempotency.request),
                 "idempotency_s": IDEMPOTENCY_S,
             }
-        record, answer = self._write(Record(tenant, RunSummary.of(queued), 0), [queued], change)
+        record, answer = self._write(Record(tenant, summary, 0), [queued], change)
         if answer[0] == b"repeat" and idempotency:
             return self._repeated(idempotency, *answer[1:])
         if answer[0] == b"full":
             raise OverQuota(f"Your tenant already has {quota} runs in the queue.")
+        if answer[0] != b"done":
+            raise RunReleased("Someone else has created this run.")
         return record
 
     def append(
@@ -96,6 +99,7 @@ class Runs:
             "tenant": record.tenant,
             "after": record.events,
             "status": summary.status,
+            "is_child": summary.parent_id is not None,
             "lease_s": self._settings.lease_s,
             "counts": count_events(events),
             "chores": [],

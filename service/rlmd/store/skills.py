@@ -34,12 +34,10 @@ def installed_skills(settings: Settings) -> dict[str, Skill]:
 
 
 class Skills:
-    def __init__(self, redis: Redis, settings: Settings) -> None:
-        self._redis = redis
-        self._installed = installed_skills(settings)
+    """Those that tenants have uploaded."""
 
-    def of(self, tenant: str) -> dict[str, Skill]:
-        return self._installed | self.uploaded_by(tenant)
+    def __init__(self, redis: Redis) -> None:
+        self._redis = redis
 
     def uploaded_by(self, tenant: str) -> dict[str, Skill]:
         stored: Any = self._redis.hvals(_key(tenant))

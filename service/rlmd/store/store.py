@@ -1,16 +1,18 @@
 """The stores together, and the steps in a run's life that touch more than one of them."""
 
 from contextlib import suppress
+from functools import reduce
 from typing import Literal
 
 from redis import RedisError
 
-from rlmd.contract.events import Event, RunQueued, RunRequeued
+from rlmd.contract.events import ChildFinished, Event, RunFinished, RunQueued, RunRequeued
 from rlmd.contract.history import History
 from rlmd.contract.ids import new_id
-from rlmd.contract.results import RunError
+from rlmd.contract.recipes import Recipe
 from rlmd.contract.spec import RunSpec
-from rlmd.errors import Conflict, Invalid, RunReleased
+from rlmd.contract.usage import Usage
+from rlmd.errors import Conflict, Invalid, NotFound, RunReleased
 from rlmd.settings import Settings
 from rlmd.store.admission import check_choices, check_reach
 from rlmd.store.blobs import Blobs
@@ -19,10 +21,12 @@ from rlmd.store.connection import connect
 from rlmd.store.errands import Errands
 from rlmd.store.files import Files
 from rlmd.store.guidelines import Guidelines
-from rlmd.store.indexes import lasting_indexes, status_index
+from rlmd.store.indexes import find_runs, lasting_indexes, status_index
 from rlmd.store.leases import Leases
 from rlmd.store.logs import Logs, run_prefix, stream_key
+from rlmd.store.offer import Offer
 from rlmd.store.queue import RunQueue
+from rlmd.store.recipes import Recipes
 from rlmd.store.records import Record, record_key
 from rlmd.store.runs import Idempotency, Runs
 from rlmd.store.skills import Skills
@@ -40,12 +44,19 @@ class Store:
         self.files = Files(self.blobs)
         self.runs = Runs(self.redis, settings)
         self.logs = Logs(self.redis, self.blobs)
-        self.skills = Skills(self.redis, settings)
+        self.skills = Skills(self.redis)
+        self._installed = Offer.installed(settings)
         self.queue = RunQueue(self.redis, settings)
         self.leases = Leases(self.redis, settings.lease_s)
         self.chores = Chores(self.redis)
         self.workers = Workers(self.redis)
         self.errands = Errands(self.redis)
+
+    def offer_to(self, tenant: str) -> Offer:
+        return self._installed.to(self.settings.tenants[tenant], self.skills.uploaded_by(tenant))
+
+    def recipes(self, tenant: str) -> Recipes:
+        return Recipes(self.redis, tenant)
 
     def guidelines(self, tenant: str) -> Guidelines:
         return Guidelines(self.redis, tenant)
@@ -62,24 +73,45 @@ class Store:
         # Before admission: a repeat must get its run even if an input has since been deleted.
         if idempotency and (earlier := self.runs.find_repeat(tenant, idempotency)):
             return earlier
-        if not replay_of:
-            check_choices(spec, self.settings, self.skills.of(tenant))
+        plan = None
+        if replay_of:
+            plan = self.logs.history(self.runs.get(replay_of)).queued.plan
+        else:
+            if spec.recipe is not None:
+                spec, plan = self._recipe(tenant, spec.recipe).spec_for(spec)
+            spec = (offer := self.offer_to(tenant)).complete(spec)
+            check_choices(spec, self.settings, offer)
             check_reach(spec, tenant, self.settings, self.files)
             self._refuse_blind_cost_cap(spec)
-        queued = RunQueued(run_id=new_id("run"), spec=spec, replay_of=replay_of)
+        queued = RunQueued(run_id=new_id("run"), spec=spec, replay_of=replay_of, plan=plan)
+        return self.enqueue(tenant, queued, idempotency)
+
+    def enqueue(
+        self, tenant: str, queued: RunQueued, idempotency: Idempotency | None = None
+    ) -> Record:
         record = self.runs.create(tenant, queued, idempotency)
         # The run exists now. If its job is lost, a worker offers it again.
         with suppress(RedisError):
             self.queue.offer(tenant, record.id)
         return record
 
-    def append(self, record: Record, history: History, *events: Event) -> Record:
-        chores = []
-        if events[-1].type == "run.finished":
-            chores = ["archive", *(["webhook"] if history.spec.webhook else [])]
-            if events[-1].status != "cancelled" and self._may_teach(history):
-                chores.append("mine")
-        return self.runs.append(record, events, chores=chores)
+    def append(
+        self, record: Record, history: History, *events: Event
+    ) -> tuple[Record, list[Event]]:
+        """Returns what was appended, since ending a run also ends the children that it leaves."""
+        if not isinstance(end := events[-1], RunFinished):
+            return self.runs.append(record, events), list(events)
+        if children := history.unfinished_children:
+            if self.runs.get(record.id).events != record.events:
+                raise RunReleased("Someone else has written to this run.")
+            ended = [event for run_id in children if (event := self._end_child(run_id))]
+            end.usage = reduce(Usage.plus_child, (e.usage for e in ended), history.summary.usage)
+            events = (*ended, *events)
+        chores = ["archive", *(["webhook"] if history.spec.webhook else [])]
+        chores += ["recipe"] if history.queued.recipe_of else []
+        if end.status != "cancelled" and self._may_teach(history):
+            chores.append("mine")
+        return self.runs.append(record, events, chores=chores), list(events)
 
     def requeue(self, record: Record, reason: Literal["shutdown", "worker_lost"]) -> None:
         lost = reason == "worker_lost"
@@ -88,14 +120,7 @@ class Store:
 
     def cancel(self, record: Record) -> Record:
         """End the run here and now. Its worker finds out when it next checks its lease."""
-        while not record.finished:
-            history = self.logs.history(record)
-            if history.accepted:
-                raise Conflict("The run's answer is already accepted.")
-            finished = history.finish(RunError(code="cancelled", message="The run was cancelled."))
-            with suppress(RunReleased):
-                return self.append(record, history, finished)
-            record = self.runs.get(record.id)
+        record = self._cut_short(record)
         if record.summary.status != "cancelled":
             raise Conflict(f"The run has already {record.summary.status}.")
         return record
@@ -103,9 +128,12 @@ class Store:
     def delete(self, record: Record) -> None:
         if not record.finished:
             raise Conflict("The run has not ended; cancel it first.")
+        children = find_runs(self.redis, record.tenant, parent_id=record.id, limit=500).items
+        for child in children:
+            self.delete(self._cut_short(self.runs.get(child.id)))
         idempotency_key = self.redis.hget(record_key(record.id), "idempotency_key")
         with self.redis.pipeline() as pipeline:
-            for index in lasting_indexes(record.tenant, record.summary.metadata):
+            for index in lasting_indexes(record.tenant, record.summary):
                 pipeline.zrem(index, record.id)
             pipeline.zrem(status_index(record.tenant, record.summary.status), record.id)
             pipeline.delete(record_key(record.id), stream_key(record.id))
@@ -120,6 +148,28 @@ class Store:
         self.guidelines(tenant).forget_run(run_id)
         self.blobs.delete_under(run_prefix(run_id))
 
+    def _recipe(self, tenant: str, recipe_id: str) -> Recipe:
+        try:
+            return self.recipes(tenant).get(recipe_id)
+        except NotFound as error:
+            raise Invalid(str(error), field="recipe") from None
+
+    def _cut_short(self, record: Record) -> Record:
+        while not record.finished:
+            history = self.logs.history(record)
+            if history.accepted and not record.summary.parent_id:
+                raise Conflict("The run's answer is already accepted.")
+            with suppress(RunReleased):
+                return self.append(record, history, history.cancel())[0]
+            record = self.runs.get(record.id)
+        return record
+
+    def _end_child(self, run_id: str) -> ChildFinished | None:
+        with suppress(NotFound):  # It was announced, and never created.
+            child = self._cut_short(self.runs.get(run_id)).summary
+            return ChildFinished(run_id=run_id, status=child.status, usage=child.usage)
+        return None
+
     def _may_teach(self, history: History) -> bool:
         writes = self.settings.memory.enabled and history.spec.memory.write
         eventful = history.shown_guidelines or any(turn.went_wrong for turn in history.turns)
@@ -129,9 +179,9 @@ class Store:
         # Only workers know prices. With none alive, the one that takes the run refuses it.
         if spec.limits.max_cost_usd is not None:
             for worker in self.workers.alive():
-                if spec.model in worker.unpriced_models:
+                for model in {spec.model, spec.sub_model}.intersection(worker.unpriced_models):
                     raise Invalid(
-                        f"cannot be enforced, as the price of model {spec.model!r} is unknown; "
+                        f"cannot be enforced, as the price of model {model!r} is unknown; "
                         "set its prices in rlmd.toml, or use limits.max_tokens",
                         field="limits.max_cost_usd",
                     )

@@ -1,28 +1,42 @@
 """All the checks of one run, in order."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 
+from rlmd.contract.history import History
 from rlmd.contract.results import CheckResult
-from rlmd.contract.spec import PythonValidator
-from rlmd_worker.checks import contract, publications, workbooks
+from rlmd.contract.sources import Source
+from rlmd.contract.spec import PythonValidator, SqlValidator
+from rlmd_worker.checks import contract, invented, publications, workbooks
+from rlmd_worker.checks.sql import SqlChecks
 from rlmd_worker.checks.validators import check_with_python
 from rlmd_worker.ports import Submission
+from rlmd_worker.queries import Queries
+from rlmd_worker.shared import Shared
 from rlmd_worker.workspace import Sandboxes
 
-Check = Callable[[Submission, Sandboxes], CheckResult]
+BUILT_IN = (contract.NAME, workbooks.NAME, publications.NAME, invented.NAME, "recipe")
 
 
 class CheckSuite:
-    def __init__(self, sandboxes: Sandboxes, verifiers: Mapping[str, str]) -> None:
+    def __init__(
+        self, sandboxes: Sandboxes, history: History, shared: Shared, verifiers: Mapping[str, str]
+    ) -> None:
         self._sandboxes = sandboxes
-        self._checks: dict[str, Check] = {}
+        self._shared = shared
+        self._read: list[Source] = []
+        self._checks: dict[str, Callable[[Submission], CheckResult]] = {}
+        if sandboxes.spec.checks.invented_numbers:
+            self._checks[invented.NAME] = lambda s: invented.check_invented_numbers(
+                history, s.payload
+            )
         of_skills = [PythonValidator(name=f"skill:{k}", code=code) for k, code in verifiers.items()]
         for number, validator in enumerate([*sandboxes.spec.validators, *of_skills], 1):
             name = validator.name or f"validator_{number}"
-            if name in (*self.names, workbooks.NAME, publications.NAME):
+            while name in (*BUILT_IN, *self._checks):
                 name = f"{name}_{number}"
-            self._checks[name] = partial(check_with_python, name, validator)
+            self._checks[name] = partial(self._validate, name, validator)
 
     @property
     def names(self) -> list[str]:
@@ -39,5 +53,16 @@ class CheckSuite:
         if any(result.verdict != "passed" for result in results):
             results += [CheckResult(name=name, verdict="skipped") for name in self._checks]
         else:
-            results += [check(submission, self._sandboxes) for check in self._checks.values()]
-        return submission, results
+            results += [check(submission) for check in self._checks.values()]
+        return replace(submission, sources=tuple(self._read)), results
+
+    def _validate(
+        self, name: str, validator: PythonValidator | SqlValidator, submission: Submission
+    ) -> CheckResult:
+        if isinstance(validator, SqlValidator):
+            return self._sql.check(name, validator, submission)
+        return check_with_python(name, validator, submission, self._sandboxes)
+
+    @cached_property
+    def _sql(self) -> SqlChecks:
+        return SqlChecks(self._sandboxes, self._shared.get(Queries), self._read)

@@ -1,64 +1,66 @@
-"""Getting the model's next reply, within the budget and the context window."""
+"""The default engine: one conversation, kept within the budget and the context window."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from rlmd.contract.events import ContextFolded, ModelReplied
 from rlmd.contract.history import History
 from rlmd.errors import ContextOverflow, ModelTimeout
-from rlmd_worker.engine.budget import Budget
+from rlmd_worker.engine.budget import Budget, most_tokens
 from rlmd_worker.engine.conversation import messages, next_fold
 from rlmd_worker.engine.replies import parse_reply
-from rlmd_worker.ports import Log, Message, Model, Stop
+from rlmd_worker.ports import Completion, Log, Message, Model, Stop
 
 TIMEOUT_TRIES = 2
-TOKENS_AROUND_A_MESSAGE = 16
 
 
+@dataclass
 class ModelReplies:
-    def __init__(self, log: Log, model: Model, stop: Stop) -> None:
-        self._log = log
-        self._model = model
-        self._stop = stop
-        self._budget = Budget(log)
+    log: Log
+    model: Model
+    budget: Budget
+    stop: Stop
 
     def next_reply(self) -> ModelReplied:
-        history, timeouts = self._log.history, 0
+        return self.ask(self._take_turn)
+
+    def ask(self, take_turn: Callable[[], tuple[Completion, str | None]]) -> ModelReplied:
+        """`take_turn` gives a reply and its cell. It is repeated after a timeout or a fold."""
+        history, timeouts = self.log.history, 0
         while True:
-            self._stop.check()
-            conversation = messages(history)
-            allowance = self._budget.reserve(self._model, _most_tokens(history, conversation))
+            self.stop.check()
             started = time.monotonic()
             try:
-                completion = self._model.complete(conversation, allowance.max_tokens, self._stop)
+                completion, code = take_turn()
             except ModelTimeout:
                 if (timeouts := timeouts + 1) == TIMEOUT_TRIES:
                     raise
             except ContextOverflow:
-                self._budget.release(allowance)
                 if not (fold := next_fold(history)):
                     raise
-                self._log.append(fold)
+                self.log.append(fold)
             else:
                 return ModelReplied(
                     turn=len(history.turns) + 1,
                     content=completion.content,
                     finish_reason=completion.finish_reason,
-                    code=parse_reply(completion.content, completion.finish_reason).code,
+                    code=code,
                     usage=completion.usage,
-                    reservation=allowance.reservation,
                     seconds=time.monotonic() - started,
                 )
 
+    def _take_turn(self) -> tuple[Completion, str | None]:
+        conversation = messages(self.log.history)
+        bound = _closer_bound(self.log.history, conversation)
+        completion = self.budget.call(self.model, conversation, self.stop, bound)
+        return completion, parse_reply(completion.content, completion.finish_reason).code
 
-def most_tokens(conversation: Sequence[Message]) -> int:
-    """No tokenizer makes more than one token of a byte."""
-    return sum(len(message.content.encode()) + TOKENS_AROUND_A_MESSAGE for message in conversation)
 
-
-def _most_tokens(history: History, conversation: list[Message]) -> int:
+def _closer_bound(history: History, conversation: list[Message]) -> int | None:
     """The provider has already counted all but the last two messages, unless they were folded."""
-    last, fold = history.last(ModelReplied), history.last(ContextFolded)
+    turns, fold = history.attempt_turns, history.last(ContextFolded)
+    last = turns[-1].reply if turns else None
     if last and last.usage and not (fold and fold.number > last.number):
         return last.usage.prompt_tokens + most_tokens(conversation[-2:])
-    return most_tokens(conversation)
+    return None

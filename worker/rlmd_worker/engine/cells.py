@@ -17,6 +17,7 @@ class Cells:
         self._log = log
         self._workspace = workspace
         self._left_out: dict[int, str] = {}
+        self._attempt = log.history.attempt
 
     def run(self, turn: int, code: str) -> tuple[CellFinished, CellResult]:
         for _ in range(KILLED_TRIES):
@@ -36,17 +37,21 @@ class Cells:
 
     def restore(self) -> None:
         """Have a live sandbox, by running the logged cells again if the last one is gone."""
-        if self._workspace.alive:
-            return
-        turns = [t for t in self._log.history.turns if t.cell and t.cell.ending in SURVIVED]
+        history = self._log.history
+        if history.queued.recipe_of:  # Each turn must be a script that stands alone.
+            return self._workspace.reset()
+        if self._workspace.alive and self._attempt is history.attempt:
+            return None
+        self._attempt = history.attempt
+        turns = [t for t in history.attempt_turns if t.cell and t.cell.ending in SURVIVED]
         for _ in range(len(turns) + KILLED_TRIES):
             self._workspace.reset()
             kept = [turn for turn in turns if turn.number not in self._left_out]
             if (differences := self._run_again(kept)) is not None:
-                if any(turn.cell for turn in self._log.history.turns):
+                if any(turn.cell for turn in history.attempt_turns):
                     differences = [*self._left_out.values(), *differences]
                     self._log.append(SandboxRebuilt(cells=len(kept), differences=differences))
-                return
+                return None
         raise SandboxUnavailable("The sandbox keeps being killed while it is rebuilt.")
 
     def _run_again(self, turns: list[Turn]) -> list[str] | None:

@@ -4,7 +4,7 @@ Earlier messages never change, which keeps providers' caches warm. Only a fold c
 """
 
 from rlmd.contract.events import ContextFolded, RunPrepared
-from rlmd.contract.history import History
+from rlmd.contract.history import History, Turn
 from rlmd_worker.engine.prompts import clip
 from rlmd_worker.ports import Message
 
@@ -13,26 +13,30 @@ UNFOLDED = ContextFolded(cut_through=0, dropped_through=0)
 
 
 def messages(history: History, fold: ContextFolded | None = None) -> list[Message]:
-    fold = fold or history.last(ContextFolded) or UNFOLDED
-    [prepared] = history.all(RunPrepared)
-    prompt = prepared.prompt
-    if fold.dropped_through:
-        prompt += (
-            f"\n\nYour first {fold.dropped_through} turns are left out; their variables exist."
-        )
-    conversation = [Message("system", prepared.system), Message("user", prompt)]
-    for turn in history.turns[fold.dropped_through :]:
-        reply, feedback = turn.reply.content, turn.feedback.text if turn.feedback else ""
+    [prepared], shown = history.all(RunPrepared), shown_turns(history, fold)
+    parts = [prepared.prompt, history.attempt.carried if history.attempt else None]
+    if dropped := len(history.attempt_turns) - len(shown):
+        parts.append(f"Your first {dropped} turns are left out; their variables exist.")
+    conversation = [
+        Message("system", prepared.system),
+        Message("user", "\n\n".join(filter(None, parts))),
+    ]
+    for turn, feedback in shown:
+        reply = clip(turn.reply.content, 2000) if turn.reply.code is None else turn.reply.content
+        conversation += [Message("assistant", reply.strip()), Message("user", feedback)]
+    return conversation
+
+
+def shown_turns(history: History, fold: ContextFolded | None = None) -> list[tuple[Turn, str]]:
+    """The turns that the model still sees, each with its feedback."""
+    fold, shown = fold or history.last(ContextFolded) or UNFOLDED, []
+    for turn in history.attempt_turns:
+        feedback = turn.feedback.text if turn.feedback else ""
         if turn.number <= fold.cut_through:
             feedback = clip(feedback, FOLDED_FEEDBACK_CHARACTERS)
-        if turn.reply.code is None:
-            reply = clip(reply, 2000)
-        # Some providers refuse an empty message.
-        conversation += [
-            Message("assistant", reply.strip() or "(empty)"),
-            Message("user", feedback),
-        ]
-    return conversation
+        if turn.number > fold.dropped_through:
+            shown.append((turn, feedback))
+    return shown
 
 
 def next_fold(history: History) -> ContextFolded | None:

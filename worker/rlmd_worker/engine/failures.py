@@ -9,7 +9,7 @@ from rlmd_worker.ports import Failure
 
 
 def failures_of(turn: Turn) -> list[Failure]:
-    found = []
+    found = [(call.name, str(call.value.get("error"))[:300]) for call in turn.failed_calls[:1]]
     if turn.cell and turn.cell.error:
         found.append(("cell", last_error_line(turn.cell.error)))
     for check in turn.submission.checks if turn.submission else ():

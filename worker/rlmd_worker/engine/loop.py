@@ -70,6 +70,7 @@ class Loop:
             files=submission.files,
             workbooks=list(submission.workbooks),
             publications=list(submission.publications),
+            sources=list(submission.sources),
             checks=checks,
             seconds=time.monotonic() - started,
         )

@@ -40,15 +40,16 @@ def clip(text: str, limit: int) -> str:
     return f"{text[: limit // 2]} … [{len(text) - limit:,} characters cut] … {text[-limit // 2 :]}"
 
 
-def system_prompt(libraries: Mapping[str, str], skills: Sequence[Skill]) -> str:
+def system_prompt(libraries: Mapping[str, str], skills: Sequence[Skill], may_delegate: bool) -> str:
     """It holds nothing of the task, so that providers can cache it across runs."""
     installed = ", ".join(f"{name} {version}" for name, version in libraries.items())
-    return render("system", libraries=installed, skills=skills)
+    return render("system", libraries=installed, skills=skills, may_delegate=may_delegate)
 
 
 def task_prompt(
     spec: RunSpec,
     handles: Mapping[str, str],
+    tools: Sequence[str],
     checks: Sequence[str],
     guidelines: Sequence[ShownGuideline],
 ) -> str:
@@ -59,6 +60,7 @@ def task_prompt(
         task=spec.task.strip(),
         inputs=_describe_inputs(spec.inputs, handles),
         outputs={name: _describe_output(kind) for name, kind in kinds.items()},
+        tools=tools,
         checks=checks,
         guidelines=guidelines,
         max_turns=spec.limits.max_turns,
@@ -75,6 +77,7 @@ def feedback(history: History, guidelines: Sequence[ShownGuideline]) -> str:
         "feedback",
         problem=None if turn.cell else parse_reply(reply.content, reply.finish_reason).problem,
         cell=turn.cell,
+        stands_alone=history.queued.recipe_of is not None,
         guidelines=guidelines,
         survived=turn.cell and turn.cell.ending in SURVIVED,
         differences=rebuilds[-1].differences if rebuilds else [],

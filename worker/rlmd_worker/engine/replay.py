@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from rlmd.contract.events import (
+    AttemptStarted,
     CellFinished,
     Event,
     ModelReplied,
@@ -38,6 +39,9 @@ class Replay:
         if done == len(self.recorded.turns):
             message = f"The recorded replies end after turn {done}, with no accepted submission."
             raise RunFailure("replay_exhausted", message)
+        for attempt in self.recorded.all(AttemptStarted)[len(self.history.all(AttemptStarted)) :]:
+            if attempt.after_turn == done:
+                self._log.append(AttemptStarted(**attempt.model_dump(exclude={"at"})))
         reply = self.recorded.turns[done].reply
         return ModelReplied(
             **reply.model_dump(include={"turn", "content", "finish_reason", "code"}),

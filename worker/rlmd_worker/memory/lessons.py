@@ -1,10 +1,11 @@
 """Pairing each failure in a run with the change that fixed it."""
 
 import ast
-import warnings
 from dataclasses import dataclass
 
 from rlmd.contract.history import History, Turn
+from rlmd.contract.results import CheckResult
+from rlmd_worker.checks.literals import parse
 from rlmd_worker.engine.failures import failures_of
 from rlmd_worker.engine.prompts import clip
 from rlmd_worker.ports import Failure
@@ -30,15 +31,15 @@ def lessons_in(history: History) -> list[Lesson]:
             # The fix is what came after the last time that it happened.
             if any(f.digest == failure.digest for t in later for f in failures[t.number]):
                 continue
-            if fix := _fix(failure, later):
+            if fix := _fix(failure, turn.submission.checks if turn.submission else [], later):
                 after = "\n".join(_code(each) for each in fix)
                 lessons[failure.digest] = Lesson(failure, _code(turn), after)
     return list(lessons.values())[-MAX_LESSONS:]
 
 
-def _fix(failure: Failure, later: list[Turn]) -> list[Turn]:
+def _fix(failure: Failure, checked: list[CheckResult], later: list[Turn]) -> list[Turn]:
     ran = [turn for turn in later if turn.cell and turn.cell.ending == "ok"]
-    if failure.source == "cell":
+    if not any(check.name == failure.source for check in checked):
         # The first good cell may only have looked around, so the next one comes too.
         return ran[:1] if ran and ran[0].submission else ran[:CELLS_OF_A_FIX]
     for count, turn in enumerate(ran, 1):
@@ -51,9 +52,4 @@ def _fix(failure: Failure, later: list[Turn]) -> list[Turn]:
 def _code(turn: Turn) -> str:
     """Without comments, where a model may repeat what a file told it."""
     code = turn.reply.code or ""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            code = ast.unparse(ast.parse(code))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        pass
-    return clip(code, CODE_CHARACTERS)
+    return clip(ast.unparse(parse(code)) or code, CODE_CHARACTERS)

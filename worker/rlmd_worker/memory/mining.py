@@ -13,7 +13,6 @@ from rlmd.logs import facts
 from rlmd.settings import DEFAULT
 from rlmd.store.chores import Chore
 from rlmd.store.counters import add_counts, count_call
-from rlmd_worker.engine.asking import most_tokens
 from rlmd_worker.engine.budget import Budget
 from rlmd_worker.engine.prompts import clip, render
 from rlmd_worker.memory.learning import Learner
@@ -108,7 +107,7 @@ class Miner:
         guideline = Guideline(
             text=screened[:2000],
             scope=history.spec.memory.scope,
-            tools=[tool for tool in history.spec.tools if f"{tool}(" in lesson.before][:20],
+            tools=[lesson.failure.source] if lesson.failure.source in history.spec.tools else [],
             source_runs=[run_id],
             failures=[lesson.failure.digest],
             situations={run_id: situation} if situation else {},
@@ -123,9 +122,8 @@ class Miner:
         )
         messages, stop = [Message("user", prompt)], Stop()
         stop.expire_in(CALL_TIMEOUT_S)
-        allowance = Budget(_ScratchLog(history)).reserve(model, most_tokens(messages))
         started = time.monotonic()
-        completion = model.complete(messages, allowance.max_tokens, stop)
+        completion = Budget(_ScratchLog(history)).call(model, messages, stop)
         seconds = time.monotonic() - started
         add_counts(self.memory.store.redis, tenant, count_call(completion.usage, seconds))
         logger.info("mining.replied", extra=facts(seconds=seconds, **dict(completion.usage)))

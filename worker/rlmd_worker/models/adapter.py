@@ -193,8 +193,14 @@ def _wire_messages(messages: Sequence[Message], cache_marks: bool) -> list[dict[
     for number, message in enumerate(messages, 1):
         # Several providers refuse a blank message, even when it is their own earlier reply.
         content: Any = _well_formed(message.content) if message.content.strip() else "(empty)"
-        if cache_marks and (number == len(messages) or (number == 1 and message.role == "system")):
+        # Writing to the cache costs extra, and nothing will continue a lone prompt.
+        is_last = number == len(messages) > 1
+        if cache_marks and (is_last or (number == 1 and message.role == "system")):
             content = [{"type": "text", "text": content, "cache_control": {"type": "ephemeral"}}]
+        if message.images:
+            pictures = [{"type": "image_url", "image_url": {"url": url}} for url in message.images]
+            text = [{"type": "text", "text": content}] if isinstance(content, str) else content
+            content = pictures + text
         wire.append({"role": message.role, "content": content})
     return wire
 

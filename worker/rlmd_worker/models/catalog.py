@@ -16,8 +16,11 @@ class ModelCatalog:
         prepare_litellm()
         self._closed = Stop()
         self._models = {
-            alias: LiteLLMModel(alias, settings, redact, self._closed)
+            (alias, effort): LiteLLMModel(
+                alias, _with_effort(settings, effort), redact, self._closed
+            )
             for alias, settings in models.items()
+            for effort in (None, "high")
         }
 
     def __enter__(self) -> Self:
@@ -26,14 +29,19 @@ class ModelCatalog:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def get(self, alias: str) -> Model:
-        if alias not in self._models:
-            known = ", ".join(sorted(self._models)) or "none"
+    def get(self, alias: str, effort: str | None = None) -> Model:
+        if (alias, effort) not in self._models:
+            known = ", ".join(sorted({name for name, _ in self._models})) or "none"
             raise RunFailure(
                 "unknown_model", f"This worker has no model '{alias}'. It has: {known}."
             )
-        return self._models[alias]
+        return self._models[alias, effort]
 
     def close(self) -> None:
         """Ends the calls in flight, and any later ones, with RunReleased."""
         self._closed.set(RunReleased("The worker is stopping."))
+
+
+def _with_effort(settings: ModelSettings, effort: str | None) -> ModelSettings:
+    params = settings.params | ({"reasoning_effort": effort} if effort else {})
+    return settings.model_copy(update={"params": params})

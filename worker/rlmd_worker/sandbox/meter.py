@@ -31,8 +31,8 @@ class Meter:
         self._disk_mb = disk_mb
         self.out_of_memory: Verdict = ("memory", f"The code used over {memory_mb} MB of memory.")
         self.verdict: Verdict | None = None
-        self._memory_bytes = _memory_and_threads(child.pid)[0] + memory_mb * MIB
-        used, files = _disk_and_files(self._roots, stop_after=None)
+        self._memory_bytes = memory_and_threads(child.pid)[0] + memory_mb * MIB
+        used, files = disk_and_files(self._roots, stop_after=None)
         self.disk_bytes = used + disk_mb * MIB
         self._max_files = files + MAX_FILES
         self._cpu_time = 0
@@ -63,7 +63,7 @@ class Meter:
             self.child.signal(signal.SIGKILL)
 
     def _check_memory(self) -> Verdict | None:
-        used, threads = _memory_and_threads(self.child.pid)
+        used, threads = memory_and_threads(self.child.pid)
         if not used:
             # The main thread has gone. Any others would run on unmeasured.
             self.child.signal(signal.SIGKILL)
@@ -73,7 +73,7 @@ class Meter:
 
     def _check_disk(self) -> Verdict | None:
         try:
-            used, files = _disk_and_files(self._roots, self._max_files)
+            used, files = disk_and_files(self._roots, self._max_files)
         except OSError as error:
             return "disk", f"The code's files could not be measured: {error.strerror}."
         if files > self._max_files:
@@ -83,7 +83,7 @@ class Meter:
         return None
 
 
-def _memory_and_threads(pid: int) -> tuple[int, int]:
+def memory_and_threads(pid: int) -> tuple[int, int]:
     try:
         status = Path(f"/proc/{pid}/status").read_bytes()
     except (FileNotFoundError, ProcessLookupError):
@@ -93,7 +93,7 @@ def _memory_and_threads(pid: int) -> tuple[int, int]:
     return sum(fields.values()) * 1024, threads
 
 
-def _disk_and_files(roots: tuple[str, ...], stop_after: int | None) -> tuple[int, int]:
+def disk_and_files(roots: tuple[str, ...], stop_after: int | None) -> tuple[int, int]:
     used = files = 0
     pending = list(roots)
     while pending:

@@ -68,9 +68,15 @@ class Sandbox:
         self._answers.close()
         self._answers = Answers(start)
 
-    def bind(self, inputs: dict[str, Any], outputs: list[str], stop: Stop) -> None:
+    def bind(
+        self,
+        inputs: dict[str, Any],
+        outputs: list[str],
+        stop: Stop,
+        tools: dict[str, Any] | None = None,
+    ) -> None:
         """Makes each input a global, and defines SUBMIT. Raises SandboxUnavailable."""
-        self._set_up("bind", {"inputs": inputs, "outputs": outputs}, stop)
+        self._set_up("bind", {"inputs": inputs, "outputs": outputs, "tools": tools or {}}, stop)
 
     def run_cell(self, code: str, name: str, timeout_s: float, stop: Stop) -> CellResult:
         result = self._request("cell", {"source": code, "name": name}, timeout_s, stop)

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -21,12 +21,16 @@ from rlmd.store.files import Files
 from rlmd_worker.ports import Stop
 from rlmd_worker.sources.storage import Storage, explained
 
+HANDED_DOWN = "parent://"
+"""Marks a file that a run made and gave to its child. Admission refuses it from callers."""
+
 
 @dataclass(frozen=True)
 class Origin:
     """Where a tenant's files come from."""
 
     storage: Storage
+    load_handed_down: Callable[[FileFacts, Path], None]
     uploads: tuple[Files, str] | None = None
     """The store, and the tenant."""
     stand_ins: Mapping[str, str] = field(default_factory=dict)
@@ -39,6 +43,10 @@ class Origin:
             upload = files.get(tenant, handle.reference)
             files.download(tenant, upload.id, folder / upload.name)
             return FileFacts(name=upload.name, size=upload.size, sha256=upload.sha256)
+        if handed := re.fullmatch(rf"{HANDED_DOWN}([0-9a-f]{{64}})/(?:.*/)?(.+)", handle.reference):
+            facts = FileFacts(name=handed[2], size=0, sha256=handed[1])
+            self.load_handed_down(facts, folder / facts.name)
+            return facts.model_copy(update={"size": (folder / facts.name).stat().st_size})
         reference = self.stand_ins.get(handle.reference, handle.reference)
         location = self.storage.roots.locate_file(reference)
         name = Path(reference).name if location.kind == "local" else location.name

@@ -47,17 +47,27 @@ class Inputs:
 
     def originals(self) -> dict[str, Any]:
         """The inputs as a sandbox binds them, with each file as it was first read."""
-        return self._bound(lambda where: self.by_input[where].snapshot)
+        return self.bound(lambda where: self.by_input[where].snapshot)
 
     def place_in(self, folder: Path, disk_mb: int, stop: Stop) -> dict[str, Any]:
         """The same, with each file linked or copied into `folder`."""
         self.files.place_in(folder, disk_mb, stop)
-        return self._bound(lambda where: folder / self.by_input[where].place)
+        return self.bound(lambda where: folder / self.by_input[where].place)
 
-    def _bound(self, path_of: Callable[[str], Path]) -> dict[str, Any]:
-        def bound(where: str, handle: Handle) -> dict[str, Any]:
+    def emptied(self, folder: Path) -> dict[str, Any]:
+        """The same names with no data: empty files in `folder`, and None for plain values."""
+        for file in self.by_input.values():
+            (folder / file.place).parent.mkdir(exist_ok=True)
+            (folder / file.place).touch()
+        bound = self.bound(lambda where: folder / self.by_input[where].place)
+        return {
+            name: value if value != self._values[name] else None for name, value in bound.items()
+        }
+
+    def bound(self, path_of: Callable[[str], Path]) -> dict[str, Any]:
+        def replace(where: str, handle: Handle) -> dict[str, Any]:
             if isinstance(handle, FileHandle):
                 return {"$file": str(path_of(where))}
             return {kind_of(handle): where, **self.connections[where].binding}
 
-        return map_handles(self._values, bound)
+        return map_handles(self._values, replace)

@@ -21,8 +21,8 @@ from rlmd_worker.sandbox.meter import (
     MAX_FILES,
     MAX_THREADS,
     MIB,
-    _disk_and_files,
-    _memory_and_threads,
+    disk_and_files,
+    memory_and_threads,
 )
 from rlmd_worker.sandbox.scratch import remove_tree
 from rlmd_worker.tools.program import Program
@@ -168,7 +168,7 @@ class _Watch:
         for pid in psutil.pids():
             with contextlib.suppress(OSError):
                 if os.getpgid(pid) == group:
-                    usage.append(_memory_and_threads(pid))
+                    usage.append(memory_and_threads(pid))
         if sum(threads for _, threads in usage) > MAX_THREADS:
             return f"started over {MAX_THREADS} processes and threads"
         if sum(used for used, _ in usage) > self._program.tool.memory_mb * MIB:
@@ -179,7 +179,7 @@ class _Watch:
         if (started := time.monotonic()) < self._next_walk:
             return None
         try:
-            used, files = _disk_and_files(self._roots, stop_after=None)
+            used, files = disk_and_files(self._roots, stop_after=None)
         except OSError as error:
             return f"made files that cannot be measured ({error.strerror})"
         self._next_walk = started + (time.monotonic() - started) / _WALK_SHARE

@@ -12,15 +12,15 @@ import py_landlock as landlock
 from py_landlock import AccessFs, Scope
 
 from rlmd_worker.sandbox.inside.file_rules import (
-    _FOR_FILES,
-    _NEWER_RIGHTS,
-    _READ,
-    _WRITE,
+    FOR_FILES,
+    NEWER_RIGHTS,
+    READ,
+    WRITE,
     system_paths,
 )
 from rlmd_worker.tools.syscalls import SIGNAL_SCOPE_ABI
 
-READ, RUN, WRITE = _READ, _READ | AccessFs.EXECUTE, _WRITE
+READ, RUN, WRITE = READ, READ | AccessFs.EXECUTE, WRITE
 Rule = tuple[Path, AccessFs]
 
 _PREFIXES = tuple(map(Path, ("/", "/usr", "/usr/local", sys.prefix, sys.base_prefix)))
@@ -65,7 +65,7 @@ def around(private: Sequence[Path], rules: Iterable[Rule]) -> Iterator[Rule]:
 
 @contextmanager
 def ruleset(abi: int, rules: Iterable[Rule]) -> Iterator[int]:
-    handled = sum(right for right in AccessFs if _NEWER_RIGHTS.get(right, 1) <= abi)
+    handled = sum(right for right in AccessFs if NEWER_RIGHTS.get(right, 1) <= abi)
     scoped = sum(Scope) if abi >= SIGNAL_SCOPE_ABI else 0
     made = landlock.create_ruleset(landlock.RulesetAttr(handled, 0, scoped))
     try:
@@ -81,7 +81,7 @@ def _add(rules: landlock.RulesetFd, path: Path, rights: int) -> None:
     descriptor = os.open(path, os.O_PATH)
     try:
         if not stat.S_ISDIR(os.fstat(descriptor).st_mode):
-            rights &= _FOR_FILES | AccessFs.EXECUTE
+            rights &= FOR_FILES | AccessFs.EXECUTE
         landlock.add_rule(rules, landlock.PathBeneathAttr(rights, descriptor))
     finally:
         os.close(descriptor)

@@ -11,13 +11,13 @@ from pyseccomp import Arg
 
 from rlmd_worker.sandbox.inside.file_rules import TRUNCATE_ABI
 from rlmd_worker.sandbox.inside.syscall_rules import (
-    _ALLOWED,
-    _IGNORED,
-    _PRCTL_OPTIONS,
-    _SOCKET_TYPE_MASK,
-    _bits,
-    _equal,
-    _file_calls,
+    ALLOWED,
+    IGNORED,
+    PRCTL_OPTIONS,
+    SOCKET_TYPE_MASK,
+    bits,
+    equal,
+    file_calls,
 )
 
 SIGNAL_SCOPE_ABI = 6
@@ -56,16 +56,16 @@ def _each(action: int, names: str, *conditions: Arg) -> Iterator[Rule]:
 
 
 def _rules(abi: int) -> Iterator[Rule]:
-    yield from _each(seccomp.ALLOW, _ALLOWED + _FOR_PROGRAMS)
-    yield from _each(seccomp.ERRNO(0), _IGNORED + _LEAVING)
+    yield from _each(seccomp.ALLOW, ALLOWED + _FOR_PROGRAMS)
+    yield from _each(seccomp.ERRNO(0), IGNORED + _LEAVING)
     yield from _each(seccomp.ERRNO(errno.EOPNOTSUPP), _UNSUPPORTED)
-    yield from ((seccomp.ALLOW, *call) for call in _file_calls())
-    yield from ((seccomp.ALLOW, "prctl", _equal(0, option)) for option in _PRCTL_OPTIONS)
-    yield seccomp.ALLOW, "clone", _bits(0, _NEW_NAMESPACES_OR_PARENT, 0)
-    yield seccomp.ALLOW, "prlimit64", _equal(0, 0)
+    yield from ((seccomp.ALLOW, *call) for call in file_calls())
+    yield from ((seccomp.ALLOW, "prctl", equal(0, option)) for option in PRCTL_OPTIONS)
+    yield seccomp.ALLOW, "clone", bits(0, _NEW_NAMESPACES_OR_PARENT, 0)
+    yield seccomp.ALLOW, "prlimit64", equal(0, 0)
     # As in a sandbox, and also on an open file, which is how the `touch` program asks.
     yield seccomp.ERRNO(0), "utimensat", Arg(2, seccomp.NE, 0)
-    yield seccomp.ERRNO(0), "utimensat", _equal(1, 0)
+    yield seccomp.ERRNO(0), "utimensat", equal(1, 0)
     yield seccomp.ALLOW if abi >= TRUNCATE_ABI else seccomp.ERRNO(errno.EACCES), "truncate"
 
 
@@ -73,17 +73,17 @@ def _signal_rules(abi: int) -> Iterator[Rule]:
     if abi >= SIGNAL_SCOPE_ABI:  # Landlock then keeps signals among the tool's own processes.
         yield from _each(seccomp.ALLOW, _SIGNALS)
     else:
-        yield from _each(seccomp.ALLOW, _SIGNALS, _equal(0, PID_MARK))
+        yield from _each(seccomp.ALLOW, _SIGNALS, equal(0, PID_MARK))
         yield from _each(seccomp.ERRNO(errno.EPERM), _SIGNALS, Arg(0, seccomp.NE, PID_MARK))
 
 
 def _socket_rules(network: bool) -> Iterator[Rule]:
     # A stream pair is connected for good. Any other Unix socket could be aimed at Redis.
-    stream = _bits(1, _SOCKET_TYPE_MASK, socket.SOCK_STREAM)
-    yield seccomp.ALLOW, "socketpair", _equal(0, socket.AF_UNIX), stream
+    stream = bits(1, SOCKET_TYPE_MASK, socket.SOCK_STREAM)
+    yield seccomp.ALLOW, "socketpair", equal(0, socket.AF_UNIX), stream
     if network:
         yield from _each(seccomp.ALLOW, _NETWORK)
-        yield seccomp.ALLOW, "socket", _equal(0, socket.AF_INET)
-        yield seccomp.ALLOW, "socket", _equal(0, socket.AF_INET6)
+        yield seccomp.ALLOW, "socket", equal(0, socket.AF_INET)
+        yield seccomp.ALLOW, "socket", equal(0, socket.AF_INET6)
     else:
         yield seccomp.ERRNO(errno.ENETUNREACH), "socket"

@@ -85,5 +85,5 @@ def get_artifact(name: str, service: Service, record: OwnRun) -> StreamingRespon
         "Content-Security-Policy": "sandbox; default-src 'none'",
         "X-Content-Type-Options": "nosniff",
     }
-    content = service.store.blobs.stream(artifact_key(record.id, artifacts[name].sha256))
+    content = service.store.blobs.stream(artifact_key(record.summary, artifacts[name].sha256))
     return StreamingResponse(content, headers=headers)

@@ -87,6 +87,9 @@ def list_runs(
     ] = None,
     cursor: Annotated[str | None, Query(max_length=100)] = None,
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
+    parent_id: Annotated[
+        str | None, Query(pattern="^run_[0-9a-f]+$", description="List its children instead.")
+    ] = None,
 ) -> Page[RunSummary]:
     """The tenant's runs, newest first."""
     pairs = [text.partition("=") for text in metadata or ()]
@@ -94,7 +97,13 @@ def list_runs(
     if len(wanted) < len(pairs):
         raise Invalid("write each as name=value, with each name once", field="metadata")
     return find_runs(
-        service.store.redis, tenant, status=status, metadata=wanted, cursor=cursor, limit=limit
+        service.store.redis,
+        tenant,
+        status=status,
+        metadata=wanted,
+        cursor=cursor,
+        limit=limit,
+        parent_id=parent_id,
     )
 
 
@@ -115,7 +124,7 @@ async def get_result(
 @router.post("/runs/{run_id}/cancel", responses=documented(404, 409))
 def cancel_run(service: Service, record: OwnRun) -> Run:
     """End a queued or running run. Its turns so far stay readable."""
-    return service.store.logs.run(service.store.cancel(record))
+    return service.store.logs.run(service.store.cancel(_at_the_top(record)))
 
 
 @router.post(
@@ -129,11 +138,14 @@ async def replay_run(
     prefer: Prefer = None,
 ) -> Response:
     """Start a run that is served this one's replies. Its `divergences` say where it differs."""
-    if not record.finished:
+    if not _at_the_top(record).finished:
         raise Conflict("Only a run that has ended can be replayed.")
 
     def submit() -> Record:
-        spec = service.store.logs.history(record).spec.model_copy(update={"webhook": None})
+        history = service.store.logs.history(record)
+        if history.queued.recipe_of:
+            raise Conflict("This run made a recipe; run the recipe instead.")
+        spec = history.spec.model_copy(update={"webhook": None})
         key = idempotency_key and idempotency_key.strip('"')
         return service.store.submit(record.tenant, spec, key, replay_of=record.id)
 
@@ -143,7 +155,13 @@ async def replay_run(
 @router.delete("/runs/{run_id}", status_code=204, responses=documented(404, 409))
 def delete_run(service: Service, record: OwnRun) -> None:
     """Remove an ended run with its log and artifacts. Uploaded inputs stay."""
-    service.store.delete(record)
+    service.store.delete(_at_the_top(record))
+
+
+def _at_the_top(record: Record) -> Record:
+    if root_id := record.summary.root_id:
+        raise Conflict(f"This is a child run; do that to {root_id}, which holds it.")
+    return record
 
 
 async def _answer(

@@ -14,9 +14,9 @@ from py_landlock import AccessFs
 
 TRUNCATE_ABI = 3
 
-_READ = AccessFs.READ_FILE | AccessFs.READ_DIR
-_WRITE = (
-    _READ
+READ = AccessFs.READ_FILE | AccessFs.READ_DIR
+WRITE = (
+    READ
     | AccessFs.WRITE_FILE
     | AccessFs.TRUNCATE
     | AccessFs.MAKE_REG
@@ -26,8 +26,8 @@ _WRITE = (
     | AccessFs.REMOVE_DIR
     | AccessFs.REFER
 )
-_FOR_FILES = AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.TRUNCATE
-_NEWER_RIGHTS = {AccessFs.REFER: 2, AccessFs.TRUNCATE: TRUNCATE_ABI, AccessFs.IOCTL_DEV: 5}
+FOR_FILES = AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.TRUNCATE
+NEWER_RIGHTS = {AccessFs.REFER: 2, AccessFs.TRUNCATE: TRUNCATE_ABI, AccessFs.IOCTL_DEV: 5}
 
 _SYSTEM_FILES = (
     "/dev/random",
@@ -93,7 +93,7 @@ class FileRules:
     """A ruleset that forbids whatever it is not told to allow."""
 
     def __init__(self, abi: int, system: Iterable[Path]) -> None:
-        self._handled = sum(right for right in AccessFs if _NEWER_RIGHTS.get(right, 1) <= abi)
+        self._handled = sum(right for right in AccessFs if NEWER_RIGHTS.get(right, 1) <= abi)
         self._ruleset = landlock.create_ruleset(landlock.RulesetAttr(self._handled))
         for path in system:
             with contextlib.suppress(FileNotFoundError):
@@ -101,14 +101,14 @@ class FileRules:
         for name in _OWN_PROC_FILES:
             # Left open: procfs would otherwise replace the inode that the rule is tied to.
             with contextlib.suppress(FileNotFoundError):
-                self._add(Path("/proc/self", name), _READ)
+                self._add(Path("/proc/self", name), READ)
         self.allow_writing(Path(os.devnull))
 
     def allow_reading(self, path: Path) -> None:
-        os.close(self._add(path, _READ))
+        os.close(self._add(path, READ))
 
     def allow_writing(self, path: Path) -> None:
-        os.close(self._add(path, _WRITE))
+        os.close(self._add(path, WRITE))
 
     def enforce(self) -> None:
         landlock.restrict_self(self._ruleset, None)
@@ -117,6 +117,6 @@ class FileRules:
     def _add(self, path: Path, rights: AccessFs) -> int:
         fd = os.open(path, os.O_PATH)
         if not stat.S_ISDIR(os.fstat(fd).st_mode):
-            rights &= _FOR_FILES
+            rights &= FOR_FILES
         landlock.add_rule(self._ruleset, landlock.PathBeneathAttr(rights & self._handled, fd))
         return fd

@@ -30,12 +30,12 @@ def find_faults(
     faults = [f"{name} is missing." for name in schemas if name not in payload]
     faults += [f"{name[:80]} is not one of the outputs." for name in payload if name not in schemas]
     for name in (name for name in schemas if name in payload):
-        dialect = _exact(validator_for(schemas[name], default=Draft202012Validator))
+        dialect = exact(validator_for(schemas[name], default=Draft202012Validator))
         # An empty registry, since the default one fetches URLs.
         validator = dialect(schemas[name], registry=Registry(), format_checker=formats)
         for error in islice(validator.iter_errors(payload[name]), FAULTS_FOR_EACH_OUTPUT):
             where = name + "".join(f"[{reprlib.repr(step)}]" for step in error.absolute_path)
-            faults.append(f"{where}: {_explain(error, files)}.")
+            faults.append(f"{where}: {explain(error, files)}.")
     return faults[:MAX_FAULTS]
 
 
@@ -44,7 +44,7 @@ def _on_text(check: Callable[[str], object]) -> Callable[[object], bool]:
 
 
 @cache
-def _exact(dialect: Any) -> Any:
+def exact(dialect: Any) -> Any:
     """The library's own `multipleOf` divides floats, so 19.99 is no multiple of 0.01."""
 
     def multiple_of(validator: Any, step: float, value: Any, _: Any) -> Iterator[ValidationError]:
@@ -54,7 +54,7 @@ def _exact(dialect: Any) -> Any:
     return extend(dialect, {"multipleOf": multiple_of})  # type: ignore[no-untyped-call]
 
 
-def _explain(error: ValidationError, files: list[str]) -> str:
+def explain(error: ValidationError, files: list[str]) -> str:
     shown = reprlib.repr(error.instance)
     if error.validator == "format" and error.validator_value == "file":
         return f"{shown} is not a file that you wrote or changed (those are {reprlib.repr(files)})"

@@ -10,7 +10,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from . import host, libraries, open_files, tracebacks, workbooks
-from .bindings import materialise
+from .bindings import names_for_cells
 from .cells import Notebook
 from .confinement import Confinement
 from .convert import to_json
@@ -75,10 +75,10 @@ class Session:
         libraries.fit_to_grant(memory_bytes, seed)
         _catch_interrupts()
 
-    def _bind(self, inputs: dict[str, Any], outputs: list[str]) -> None:
+    def _bind(self, inputs: dict[str, Any], outputs: list[str], tools: dict[str, Any]) -> None:
         self._submit = Submit(outputs, self._folder)
         workbooks.track_workbooks()
-        names = workbooks.HELPERS | {name: materialise(value) for name, value in inputs.items()}
+        names = names_for_cells(inputs, tools, self._folder)
         names["SUBMIT"] = self._submit
         self._notebook.variables.update(names)
         # Models trained on other runtimes write `from sandbox import SUBMIT`.

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 import pyseccomp as seccomp
 from pyseccomp import Arg
 
-_ALLOWED = """
+ALLOWED = """
     read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek close
     dup dup2 dup3 pipe pipe2 sendfile copy_file_range fsync fdatasync ftruncate flock
     fadvise64 readahead creat stat lstat fstat newfstatat statx statfs fstatfs
@@ -36,7 +36,7 @@ _ALLOWED = """
 """
 # Landlock does not guard metadata, and seccomp cannot tell an input from a file of the sandbox's
 # own. Failing would break shutil.copy and zipfile, so these report success and do nothing.
-_IGNORED = """
+IGNORED = """
     chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat
     setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr
 """
@@ -50,8 +50,8 @@ _REFUSED = {
 _CLONE_THREAD = 0x10000
 # A thread with a file table of its own would hide deleted files from the disk meter.
 _THREAD_FLAGS = _CLONE_THREAD | 0x400  # CLONE_FILES
-_SOCKET_TYPE_MASK = 0xF
-_PRCTL_OPTIONS = (15, 16)  # PR_SET_NAME, PR_GET_NAME
+SOCKET_TYPE_MASK = 0xF
+PRCTL_OPTIONS = (15, 16)  # PR_SET_NAME, PR_GET_NAME
 # Not F_SETOWN, which aims signals at other processes, nor F_SETLEASE, which stalls their opens.
 _FCNTL_COMMANDS = (
     *(fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC, fcntl.F_GETFD, fcntl.F_SETFD),
@@ -84,56 +84,56 @@ class Filter:
 
 
 def _rules(allow_truncate: bool) -> Iterator[tuple[int, str, *tuple[Arg, ...]]]:
-    for name in _ALLOWED.split():
+    for name in ALLOWED.split():
         yield seccomp.ALLOW, name
-    for name in _IGNORED.split():
+    for name in IGNORED.split():
         yield seccomp.ERRNO(0), name
     for code, names in _REFUSED.items():
         for name in names.split():
             yield seccomp.ERRNO(code), name
-    for name, *conditions in (*_process_calls(), *_file_calls()):
+    for name, *conditions in (*_process_calls(), *file_calls()):
         yield seccomp.ALLOW, name, *conditions
     yield seccomp.ALLOW if allow_truncate else seccomp.ERRNO(errno.EACCES), "truncate"
     # Ignored as well, except for "set to now": Path.touch creates its file only if that fails.
     yield seccomp.ERRNO(0), "utimensat", Arg(2, seccomp.NE, 0)
-    yield seccomp.ERRNO(errno.EPERM), "clone", _bits(0, _CLONE_THREAD, 0)
+    yield seccomp.ERRNO(errno.EPERM), "clone", bits(0, _CLONE_THREAD, 0)
     yield seccomp.ERRNO(errno.EPERM), "kill", Arg(0, seccomp.NE, _PID_PLACEHOLDER)
 
 
 def _process_calls() -> Iterator[tuple[str, *tuple[Arg, ...]]]:
-    yield "clone", _bits(0, _THREAD_FLAGS, _THREAD_FLAGS)
-    yield "kill", _equal(0, _PID_PLACEHOLDER)
-    yield "tgkill", _equal(0, _PID_PLACEHOLDER)
-    yield "prlimit64", _equal(0, 0)
-    for option in _PRCTL_OPTIONS:
-        yield "prctl", _equal(0, option)
+    yield "clone", bits(0, _THREAD_FLAGS, _THREAD_FLAGS)
+    yield "kill", equal(0, _PID_PLACEHOLDER)
+    yield "tgkill", equal(0, _PID_PLACEHOLDER)
+    yield "prlimit64", equal(0, 0)
+    for option in PRCTL_OPTIONS:
+        yield "prctl", equal(0, option)
     # Shared anonymous memory escapes both RLIMIT_DATA and the memory meter.
-    yield "mmap", _bits(3, mmap.MAP_SHARED, 0)
-    yield "mmap", _bits(3, mmap.MAP_ANONYMOUS, 0)
+    yield "mmap", bits(3, mmap.MAP_SHARED, 0)
+    yield "mmap", bits(3, mmap.MAP_ANONYMOUS, 0)
     # asyncio needs a pair. A datagram pair could be aimed at any other socket.
-    yield "socketpair", _equal(0, socket.AF_UNIX), _bits(1, _SOCKET_TYPE_MASK, socket.SOCK_STREAM)
-    yield "sendto", _equal(4, 0)
+    yield "socketpair", equal(0, socket.AF_UNIX), bits(1, SOCKET_TYPE_MASK, socket.SOCK_STREAM)
+    yield "sendto", equal(4, 0)
 
 
-def _file_calls() -> Iterator[tuple[str, *tuple[Arg, ...]]]:
+def file_calls() -> Iterator[tuple[str, *tuple[Arg, ...]]]:
     # Before Linux 6.2, Landlock lets O_RDONLY | O_TRUNC empty a read-only file.
     for name, flags in (("open", 1), ("openat", 2)):
-        yield name, _bits(flags, os.O_TRUNC, 0)
+        yield name, bits(flags, os.O_TRUNC, 0)
         for mode in (os.O_WRONLY, os.O_RDWR):
-            yield name, _bits(flags, os.O_ACCMODE | os.O_TRUNC, mode | os.O_TRUNC)
+            yield name, bits(flags, os.O_ACCMODE | os.O_TRUNC, mode | os.O_TRUNC)
     # The worker must be able to measure and remove every folder.
-    yield "mkdir", _bits(1, stat.S_IRWXU, stat.S_IRWXU)
-    yield "mkdirat", _bits(2, stat.S_IRWXU, stat.S_IRWXU)
-    yield "umask", _bits(0, stat.S_IRWXU, 0)
+    yield "mkdir", bits(1, stat.S_IRWXU, stat.S_IRWXU)
+    yield "mkdirat", bits(2, stat.S_IRWXU, stat.S_IRWXU)
+    yield "umask", bits(0, stat.S_IRWXU, 0)
     for command in _FCNTL_COMMANDS:
-        yield "fcntl", _equal(1, command)
+        yield "fcntl", equal(1, command)
     for request in _IOCTL_REQUESTS:
-        yield "ioctl", _equal(1, request)
+        yield "ioctl", equal(1, request)
 
 
-def _equal(index: int, value: int) -> Arg:
+def equal(index: int, value: int) -> Arg:
     return Arg(index, seccomp.EQ, value)
 
 
-def _bits(index: int, mask: int, value: int) -> Arg:
+def bits(index: int, mask: int, value: int) -> Arg:
     return Arg(index, seccomp.MASKED_EQ, mask, value)

@@ -1,0 +1,122 @@
+import re
+import threading
+import uuid
+from pathlib import Path
+
+import pytest
+
+from documents import pdf_with
+from harness.model import Reply
+from harness.service import wait_for
+
+MANUAL = (Path(__file__).parents[2] / "docs/recursion.md").read_text()
+
+
+@pytest.fixture
+def asked(model):
+    """A marker for nested prompts, which are answered by `answer`."""
+
+    def script(answer):
+        marker = uuid.uuid4().hex
+        model.script(f"<{marker}>", answer)
+        return marker
+
+    return script
+
+
+def test_a_batch_is_concurrent_ordered_and_outlives_one_failure(model, solve, asked):
+    together = threading.Barrier(20, timeout=30)
+
+    def answer(request):
+        together.wait()
+        number = request.last.split()[-1]
+        return Reply(status=400, error="not this one") if number == "7" else Reply(f"got {number}")
+
+    marker = asked(answer)
+    run, task = solve(
+        "replies = llm_query_batched([f'<{m}> {n}' for n in range(20)])",
+        "SUBMIT([type(r).__name__ if isinstance(r, CallError) else r for r in replies])",
+        inputs={"m": marker},
+        sub_model="priced",
+    )
+    assert run["payload"]["answer"] == ["CallError" if n == 7 else f"got {n}" for n in range(20)]
+    assert "1 of 20 failed, at [7]" in task.feedback[0]
+    assert {request.body["model"] for request in model.requests(f"<{marker}>")} == {"priced"}
+    assert run["usage"]["model_calls"] == 2 + 19
+
+
+def test_threads_may_call_at_once_and_a_rebuild_pays_for_nothing(api, model, solve, asked):
+    marker = asked(lambda _: Reply(uuid.uuid4().hex, delay_s=1.2))
+    run, task = solve(
+        """
+        from concurrent.futures import ThreadPoolExecutor
+        replies = sorted(ThreadPoolExecutor(4).map(llm_query, [f'<{m}>'] * 4)); print(replies)
+        """,
+        "import os; os._exit(1)",
+        "SUBMIT(replies)",
+        inputs={"m": marker},
+        limits={"turn_timeout_s": 1},
+    )
+    assert len(set(run["payload"]["answer"])) == len(model.requests(f"<{marker}>")) == 4
+    assert str(run["payload"]["answer"]) in task.feedback[0]
+    again = api.result(api.post(f"/runs/{run['id']}/replay").json()["id"])
+    assert (again["payload"], again["divergences"]) == (run["payload"], [])
+    assert len(model.requests(f"<{marker}>")) == 4
+
+
+def test_a_call_missing_from_the_log_is_made_anew_or_diverges(api, solve, asked):
+    code = "import time; reply = llm_query(f'<{m}> {time.time()}')"
+    run, task = solve(code, "import os; os._exit(1)", "SUBMIT(1)", inputs={"m": asked("ok")})
+    assert "Turn 1 made calls that it had not made before" in task.feedback[1]
+    again = api.result(api.post(f"/runs/{run['id']}/replay").json()["id"])
+    assert again["divergences"][0]["part"] == "llm_query"
+
+
+def test_parallel_calls_cannot_overshoot_a_cap(solve, asked):
+    run, _ = solve(
+        "replies = llm_query_batched([f'<{m}> {n}' for n in range(40)])\n"
+        "SUBMIT(sum(isinstance(reply, str) for reply in replies))",
+        inputs={"m": asked(Reply("x" * 3600, delay_s=0.05))},
+        model="priced",
+        limits={"max_tokens": 15_000},
+    )
+    usage = run["usage"]
+    assert 13_000 < usage["prompt_tokens"] + usage["completion_tokens"] <= 15_000
+    assert 10 < run["payload"]["answer"] < 40
+
+
+def test_cancel_ends_nested_calls(api, model, task, asked):
+    marker = asked(Reply(hang=True))
+    run_id = api.submit(task("llm_query_batched([f'<{m}>'] * 3)", inputs={"m": marker}).spec)
+    wait_for(lambda: len(model.requests(f"<{marker}>")) == 3)
+    api.post(f"/runs/{run_id}/cancel")
+    assert all(request.dropped.wait(10) for request in model.requests(f"<{marker}>"))
+
+
+def test_predict_gives_typed_fields_and_takes_a_page_as_an_image(api, model, solve, asked):
+    marker = asked(Reply("[[ ## stars ## ]]\n4\n\n[[ ## completed ## ]]"))
+    example = re.search(r"```python\n(.*?)```", MANUAL, re.S)[1]
+    run, task = solve(
+        f"text = f'<{{m}}>'\n{example}"
+        "import pdfplumber\npage = pdfplumber.open(report).pages[0].to_image()\n"
+        "seen = predict_sync('page, hint -> stars: int', page=page, hint=text)\n"
+        "SUBMIT([rated.stars, seen.stars])",
+        inputs={"m": marker, "report": api.upload("a.pdf", pdf_with(None))},
+        limits={"max_turns": 2},
+    )
+    assert run["payload"] == {"answer": [4, 4]}, task.feedback
+    picture, text = model.requests(f"<{marker}>")[-1].body["messages"][-1]["content"]
+    assert picture["image_url"]["url"].startswith("data:image/png;base64,")
+    assert "[image 1]" in text["text"]
+
+
+def test_an_image_must_be_inline_and_validators_cannot_call_models(solve):
+    call = "from rlmd_worker.sandbox.inside import host\n{}host.call('llm_query', messages=[{}])"
+    message = "{'role': 'user', 'content': 'x', 'images': ['http://127.0.0.1:9/a.png']}"
+    _, task = solve(
+        call.format("", message),
+        "SUBMIT(1)",
+        validators=[{"code": call.format("def validate(): ", message)}],
+    )
+    assert "images[0]" in task.feedback[0]
+    assert "cannot be called here" in task.feedback[1]

@@ -1,0 +1,147 @@
+"""Reading code, without running it, for values that were typed rather than computed."""
+
+import ast
+import re
+import warnings
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+# Calls that hand on what they are given.
+_WRAPPERS = {"round", "float", "int", "str", "abs", "list", "tuple", "dict", "sorted", "Decimal"}
+_WRAPPERS |= {"DataFrame", "Series", "array", "to_dict", "tolist", "format", "join", "strip"}
+_FIGURE = re.compile(r"(?<![\w.])(\d{1,3}(?:,\d{3})+|\d+)(\.\d+)?(?:[eE]([-+]?\d{1,3}))?(?!\d)")
+_CONSTANTS = {0.5, 0.25, 0.75, 0.05, 0.95, 0.99, 1.5, 1.96, 3.14, 180, 360, 365, 366, 1024, 3600}
+_SCALES = (1, 100, 0.01, 1e-3, 1e-6, 1e-9, 1e3, 1e6, 1e9)
+_SMALL_COUNT = 100
+
+
+def parse(code: str | None) -> ast.Module:
+    """An empty module for code that does not parse."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(code or "")
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ast.Module([], [])
+
+
+def submit_calls(tree: ast.AST) -> list[ast.Call]:
+    return [
+        node for node in ast.walk(tree) if isinstance(node, ast.Call) and called(node) == "SUBMIT"
+    ]
+
+
+def called(call: ast.Call) -> str:
+    return getattr(call.func, "id", None) or getattr(call.func, "attr", "")
+
+
+def typed_into_submit(statements: list[ast.stmt]) -> list[ast.Constant]:
+    """The literals that reach SUBMIT unchanged. One that a condition picks counts as computed."""
+    assigned: dict[str, list[ast.expr]] = {}
+    for statement in statements:
+        _note_assignment(statement, assigned)
+    # Only the last call can have submitted, as an earlier one would have ended its cell.
+    calls = [call for statement in statements for call in submit_calls(statement)][-1:]
+    pending = [part for call in calls for part in _arguments(call)]
+    found, seen = [], set()
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Constant):
+            found.append(node)
+        elif isinstance(node, ast.Name) and node.id not in seen:
+            seen.add(node.id)
+            pending += assigned.get(node.id, [])
+        else:
+            pending += _handed_on(node)
+    return found
+
+
+def _note_assignment(statement: ast.stmt, assigned: dict[str, list[ast.expr]]) -> None:
+    match statement:
+        case (
+            ast.Assign(targets=[ast.Name(id=name)], value=value)
+            | ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value)
+        ):
+            mentions_itself = any(getattr(node, "id", None) == name for node in ast.walk(value))
+            kept = mentions_itself and isinstance(value, ast.Call) and called(value) in _WRAPPERS
+            assigned[name] = [value, *(assigned.get(name, []) if kept else [])]
+        case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=values)):
+            assigned |= {getattr(n, "id", ""): [v] for n, v in zip(names, values, strict=False)}
+        case ast.Assign(targets=[ast.Subscript(value=ast.Name(id=name))], value=value) | ast.Expr(
+            ast.Call(
+                func=ast.Attribute(ast.Name(id=name), "append" | "update" | "extend"), args=[value]
+            )
+        ):
+            assigned.setdefault(name, []).append(value)
+        case _:  # A loop, a condition or `+=` computes whatever it sets.
+            for node in ast.walk(statement):
+                target = node.value if isinstance(node, ast.Subscript) else node
+                if isinstance(getattr(node, "ctx", None), ast.Store) and isinstance(
+                    target, ast.Name
+                ):
+                    assigned.pop(target.id, None)
+
+
+def _handed_on(node: ast.expr) -> list[ast.expr]:
+    match node:
+        case ast.List(elts=items) | ast.Tuple(elts=items) | ast.Set(elts=items):
+            return items
+        case ast.Dict(values=items) | ast.JoinedStr(values=items):
+            return items
+        case (
+            ast.UnaryOp(operand=inner) | ast.Starred(value=inner) | ast.FormattedValue(value=inner)
+        ):
+            return [inner]
+        case ast.Call(func=function) if called(node) in _WRAPPERS:
+            arguments = _arguments(node)
+            if called(node) in ("round", "to_dict", "sorted", "array", "DataFrame", "Series"):
+                arguments = node.args[: isinstance(function, ast.Name) or called(node)[0] in "aDS"]
+            owner = [function.value] if isinstance(function, ast.Attribute) else []
+            return [*arguments, *(each for each in owner if not isinstance(each, ast.Constant))]
+    return []
+
+
+def _arguments(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(keyword.value for keyword in call.keywords)]
+
+
+def figures_in(value: Any) -> Iterator[float]:
+    """The size of each number in a JSON value, and of each one written in its texts."""
+    match value:
+        case bool() | None:
+            return
+        case int() | float():
+            yield float(min(abs(value), 1e308))
+        case str():
+            for whole, fraction, exponent in _FIGURE.findall(value):
+                yield min(float(f"{whole.replace(',', '')}{fraction}e{exponent or 0}"), 1e308)
+        case dict():
+            for pair in value.items():
+                yield from figures_in(list(pair))
+        case list():
+            for item in value:
+                yield from figures_in(item)
+
+
+def is_commonplace(figure: float) -> bool:
+    """A small count, a year, a power of ten or a well-known constant."""
+    whole = figure.is_integer() and (figure <= _SMALL_COUNT or 1900 <= figure <= 2100)
+    return whole or figure in _CONSTANTS or f"{figure:e}".startswith("1.000000e")
+
+
+class Figures:
+    """Figures that were seen, to look others up in."""
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        self._sorted = sorted({figure for value in values for figure in figures_in(value)})
+
+    def hold(self, figure: float, *, exactly: bool = False) -> bool:
+        """Whether one rounds to `figure`, also as a percentage or in thousands or millions."""
+        digits, _, exponent = f"{figure:.14e}".partition("e")
+        significant = max(len(digits.replace(".", "").rstrip("0")), 2)
+        slack = 0.5 * 10 ** (int(exponent) - significant + 1) * (1 + 1e-9)
+        for scale in _SCALES[:1] if exactly else _SCALES:
+            at = bisect_left(self._sorted, (figure - slack) / scale)
+            if at < len(self._sorted) and self._sorted[at] <= (figure + slack) / scale:
+                return True
+        return False

@@ -1,0 +1,103 @@
+"""SQL validators: a query over the inputs and the payload, in which every row is a failure."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rlmd.contract.results import CheckResult, last_error_line
+from rlmd.contract.sources import Source
+from rlmd.contract.spec import SqlValidator
+from rlmd.errors import HostError, RequestError, SourceError
+from rlmd_worker.engine.prompts import clip
+from rlmd_worker.ports import Submission
+from rlmd_worker.queries import DeltaSource, ParquetSource, Queries
+from rlmd_worker.sources.lakehouse import Lakehouse
+from rlmd_worker.workspace import Sandboxes, take_file
+
+ROWS_SHOWN = 10
+
+
+class SqlChecks:
+    def __init__(self, sandboxes: Sandboxes, queries: Queries, read: list[Source]) -> None:
+        """`read` gets each Delta table that a check pins."""
+        self._sandboxes = sandboxes
+        self._queries = queries
+        self._read = read
+        self._inputs: dict[tuple[str, str | None], ParquetSource] = {}
+
+    def check(self, name: str, validator: SqlValidator, submission: Submission) -> CheckResult:
+        stop, query = self._sandboxes.stop, validator.query.strip().rstrip(";")
+        try:
+            used = self._queries.table_names(query, stop)
+            tables = {table: self._resolve(table, submission) for table in used}
+            # A count beside the first rows, so that a million failures are no error.
+            counted = f'SELECT count(*) OVER () AS "rows", * FROM (\n{query}\n) LIMIT {ROWS_SHOWN}'
+            result = self._queries.run(counted, tables, stop)
+        except (HostError, SourceError, RequestError) as error:
+            # DuckDB goes on to quote the statement, which the model must not see.
+            message = f"The query cannot run: {str(error).partition('LINE ')[0].strip()[:600]}"
+            return CheckResult(name=name, verdict="error", message=message)
+        if not result.first_rows:
+            return CheckResult(name=name, verdict="passed")
+        count = result.first_rows[0][0]
+        records = (dict(zip(result.columns[1:], row[1:], strict=True)) for row in result.first_rows)
+        rows = [json.dumps(record, ensure_ascii=False) for record in records]
+        message = f"{validator.message or 'These rows should not exist'} ({count:,} in all): "
+        return CheckResult(
+            name=name, verdict="failed", message=clip(message + "; ".join(rows), 2000)
+        )
+
+    def _resolve(self, table: str, submission: Submission) -> DeltaSource | ParquetSource:
+        inputs, spec = self._sandboxes.inputs, self._sandboxes.spec
+        head, _, rest = table.partition(".")
+        if head.lower() == "payload":
+            return self._from_payload(rest, submission)
+        if table.lower() == "inputs":
+            plain = {k: v for k, v in spec.inputs.items() if not isinstance(v, dict | list)}
+            return self._written({"value": [plain]})
+        where = _matching(head, spec.inputs)
+        if where in inputs.by_input:
+            key = where, rest or None
+            if key not in self._inputs:
+                path = str(inputs.by_input[where].snapshot)
+                self._inputs[key] = self._written({"path": path, "sheet": rest or None})
+            return self._inputs[key]
+        lakes = {k: v for k, v in inputs.connections.items() if isinstance(v, Lakehouse)}
+        owners = [(lakes[where], rest)] if where in lakes and rest else []
+        owners = owners or [(lake, table) for lake in lakes.values() if lake.has_table(table)]
+        if len(owners) == 1:
+            delta, source = owners[0][0].table(owners[0][1], self._sandboxes.stop)
+            self._read.append(source)
+            return delta
+        if where and where not in inputs.connections and not rest:
+            return self._written({"value": spec.inputs[where]})
+        raise HostError(f"{table} is not one table among the inputs and the payload.")
+
+    def _from_payload(self, output: str, submission: Submission) -> ParquetSource:
+        if not output:
+            plain = {k: v for k, v in submission.payload.items() if not isinstance(v, dict | list)}
+            return self._written({"value": [plain]})
+        if not (name := _matching(output, submission.payload)):
+            raise HostError(f"The payload has no output {output}.")
+        value = submission.payload[name]
+        if any(file.name == value for file in submission.files):
+            return self._written({"path": str(submission.folder / value)}, submission.folder)
+        return self._written({"value": value})
+
+    def _written(self, arguments: dict[str, Any], *readable: Path) -> ParquetSource:
+        """Files are read as `table()` reads them, in a sandbox."""
+        target = self._sandboxes.new_folder() / "table.parquet"
+        result = self._sandboxes.call(
+            "as_parquet:write_table",
+            arguments,
+            readable=readable,
+            collect=partial(take_file, target=target),
+        )
+        if result.ending != "ok":
+            raise HostError(last_error_line(result.error or ""))
+        return ParquetSource(target)
+
+
+def _matching(name: str, among: dict[str, Any]) -> str:
+    return name if name in among else next((k for k in among if k.lower() == name.lower()), "")

@@ -1,0 +1,141 @@
+"""Child runs. Each runs inside a host call of its parent, so it needs no slot or lease."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pydantic import Field
+
+from rlmd.contract.documents import Document, validate
+from rlmd.contract.events import ChildFinished, ChildStarted, RunFinished, RunQueued
+from rlmd.contract.handles import DestinationHandle, FileHandle, Handle, find_handles, map_handles
+from rlmd.contract.spec import RunSpec
+from rlmd.errors import HostError
+from rlmd.store.admission import check_choices
+from rlmd_worker.host import HostCall, HostFunction, HostResult
+from rlmd_worker.live_folder import LiveFolder
+from rlmd_worker.ports import Log, Stop
+from rlmd_worker.runtime import Runtime
+from rlmd_worker.sources.files import HANDED_DOWN, InputFiles
+from rlmd_worker.tenancy import Tenancy
+
+SPAWN = "spawn_subagent"
+MAX_CHILDREN = 50
+CHILDREN_AT_ONCE = 8
+
+
+class _Request(Document):
+    task: str
+    inputs: dict[str, Any] = {}
+    outputs: Any = None
+    model: str | None = None
+    max_tokens: int | None = Field(None, gt=0)
+
+
+@dataclass
+class Children:
+    runtime: Runtime
+    log: Log
+    tenancy: Tenancy
+    files: InputFiles
+    folder: LiveFolder
+    drive: Callable[[Log, Tenancy, Stop], None]
+
+    def __post_init__(self) -> None:
+        self._room = threading.Semaphore(CHILDREN_AT_ONCE)
+        self._counting = threading.Lock()
+
+    @property
+    def functions(self) -> dict[str, HostFunction]:
+        agents = [name for name in self.log.history.spec.tools if name in self.tenancy.offer.agents]
+        return {
+            name or SPAWN: HostFunction(partial(self._spawn, name), self.folder.restore)
+            for name in (None, *agents)
+        }
+
+    def _spawn(self, agent: str | None, call: HostCall) -> HostResult:
+        parent = self.log.history.queued
+        if parent.depth >= self.runtime.settings.max_depth:
+            raise HostError("Child runs cannot be nested any deeper; do this yourself.")
+        spec = self._spec(agent, validate(_Request, call.arguments))
+        # The same id on every worker, so that a resumed parent resumes its child.
+        digest = hashlib.sha256(f"{parent.run_id}{call.key}".encode()).hexdigest()
+        run_id = f"{parent.run_id[:18]}{digest[:18]}"
+        self._announce(run_id)
+        queued = RunQueued(
+            run_id=run_id, spec=spec, parent_id=parent.run_id, depth=parent.depth + 1
+        )
+        log, tenancy = self.tenancy.open_child(queued)
+        if not log.history.last(RunFinished):
+            with call.stop.holding(self._room):
+                self.drive(log, tenancy, call.stop)
+        [end] = log.history.all(RunFinished)
+        if run_id not in [event.run_id for event in self.log.history.all(ChildFinished)]:
+            self.log.append(ChildFinished(run_id=run_id, status=end.status, usage=end.usage))
+        if end.error:
+            raise HostError(f"The child run failed: {end.error.message}")
+        files = [
+            f.model_copy(update={"name": f"child-{digest[:6]}/{f.name}"}) for f in end.artifacts
+        ]
+        for file in files:
+            self.folder.put(file)
+        names = {
+            artifact.name: file.name for artifact, file in zip(end.artifacts, files, strict=True)
+        }
+        return HostResult(_renamed(end.payload, names), files=files)
+
+    def _announce(self, run_id: str) -> None:
+        with self._counting:
+            started = [event.run_id for event in self.log.history.all(ChildStarted)]
+            if run_id not in started:
+                if len(started) >= MAX_CHILDREN:
+                    raise HostError(f"A run may start {MAX_CHILDREN} children; do this yourself.")
+                self.log.append(ChildStarted(run_id=run_id))
+
+    def _spec(self, agent: str | None, request: _Request) -> RunSpec:
+        parent, offer = self.log.history.spec, self.tenancy.offer
+        fields: dict[str, Any] = {
+            "task": request.task,
+            "agent": agent,
+            "memory": dict(parent.memory),
+        }
+        fields["inputs"] = map_handles(request.inputs, self._hand_down)
+        fields |= request.model_dump(include={"outputs", "model"}, exclude_none=True)
+        fields["limits"] = {"max_tokens": request.max_tokens} if request.max_tokens else {}
+        # The model may spend only on models that the caller chose.
+        if request.model not in (None, parent.model, parent.sub_model):
+            raise HostError(f"model must be {parent.model!r} or {parent.sub_model!r}.")
+        inherited = {
+            "model": parent.sub_model or parent.model,
+            "sub_model": parent.sub_model,
+            "tools": [] if agent else parent.tools,
+            "limits": parent.limits.model_dump(exclude={"max_tokens", "max_cost_usd"}),
+        }
+        spec = offer.complete(validate(RunSpec, fields), inherited)
+        check_choices(spec, self.runtime.settings, offer)
+        return spec
+
+    def _hand_down(self, where: str, handle: Handle) -> dict[str, Any]:
+        """A child gets only what its parent was given or has made."""
+        own = find_handles(self.log.history.spec.inputs)
+        if isinstance(handle, FileHandle):
+            for name, file in self.files.by_input.items():
+                if file.place == handle.reference and (self.folder.path / file.place).is_symlink():
+                    return own[name].model_dump(by_alias=True)
+            kept = self.folder.keep(handle.reference)
+            return {"$file": f"{HANDED_DOWN}{kept.sha256}/{kept.name}"}
+        if isinstance(handle, DestinationHandle) or handle.reference not in own:
+            raise HostError(f"{where} cannot be given to a child run.")
+        return own[handle.reference].model_dump(by_alias=True, exclude_unset=True)
+
+
+def _renamed(value: Any, names: dict[str, str]) -> Any:
+    """A child's files arrive in a folder of their own, so its payload must name them there."""
+    if isinstance(value, dict):
+        return {key: _renamed(item, names) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_renamed(item, names) for item in value]
+    return names.get(value, value) if isinstance(value, str) else value

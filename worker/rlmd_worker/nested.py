@@ -1,0 +1,73 @@
+"""The host call behind `llm_query`, `predict` and `decompose`."""
+
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from rlmd.contract.documents import Document, validate
+from rlmd.errors import ContextOverflow, HostError, ModelFailure, ModelTimeout, OverBudget
+from rlmd.settings import Settings
+from rlmd_worker.engine.budget import Budget
+from rlmd_worker.host import HostCall, HostResult
+from rlmd_worker.ports import Message
+from rlmd_worker.runtime import Runtime
+
+# Only inline images: litellm would fetch any other URL from the worker.
+Image = Annotated[str, Field(pattern=r"^data:image/(png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]+$")]
+
+
+class _Message(Document):
+    role: Literal["system", "user", "assistant"]
+    content: str
+    images: list[Image] = Field([], max_length=20)
+
+
+class _Request(Document):
+    messages: list[_Message] = Field(min_length=1, max_length=200)
+
+
+class ProviderLimits:
+    """How many nested calls a worker has open with each provider, over all of its runs."""
+
+    def __init__(self, settings: Settings, _: Path) -> None:
+        providers = {
+            alias: (model.model.partition("/")[0], model.api_base)
+            for alias, model in settings.models.items()
+        }
+        by_provider = {
+            provider: threading.Semaphore(settings.models[alias].max_concurrency)
+            # The lowest limit comes last, and so stands.
+            for alias, provider in sorted(
+                providers.items(), key=lambda pair: -settings.models[pair[0]].max_concurrency
+            )
+        }
+        self._by_alias = {alias: by_provider[provider] for alias, provider in providers.items()}
+
+    def of(self, alias: str) -> threading.Semaphore:
+        return self._by_alias[alias]
+
+    def close(self) -> None:
+        self._by_alias.clear()
+
+
+@dataclass(frozen=True)
+class NestedCalls:
+    runtime: Runtime
+    alias: str
+    budget: Budget
+
+    def __call__(self, call: HostCall) -> HostResult:
+        request, model = validate(_Request, call.arguments), self.runtime.models.get(self.alias)
+        messages = [Message(m.role, m.content, tuple(m.images)) for m in request.messages]
+        try:
+            with call.stop.holding(self.runtime.shared.get(ProviderLimits).of(self.alias)):
+                completion = self.budget.call(model, messages, call.stop)
+        except (ContextOverflow, ModelFailure, ModelTimeout, OverBudget) as error:
+            raise HostError(str(error)) from None
+        if completion.finish_reason != "stop":
+            error_text = f"The reply was not finished ({completion.finish_reason}); ask for less."
+            return HostResult(error=error_text, usage=completion.usage)
+        return HostResult(completion.content, usage=completion.usage)

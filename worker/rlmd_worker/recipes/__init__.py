@@ -1,0 +1,1 @@
+"""Recipes: a solved task as one script, which needs no model."""

@@ -1,0 +1,73 @@
+"""The first turn of a run that starts from a script."""
+
+from dataclasses import dataclass
+
+from rlmd.contract.events import FeedbackSent, ModelReplied, RunPrepared
+from rlmd.contract.history import History
+from rlmd.contract.recipes import Plan, shape_of
+from rlmd.contract.results import last_error_line
+from rlmd.errors import RunFailure
+from rlmd_worker.ports import Log, Replies
+from rlmd_worker.recipes.building import scripted_turn
+
+_KINDS = {"int": "number", "uin": "number", "flo": "number", "dou": "number", "dec": "number"}
+
+
+@dataclass
+class ScriptFirst:
+    log: Log
+    script: str
+    model: Replies
+    plan: Plan | None = None
+    """Set when a saved recipe is run, and not while one is made."""
+
+    def next_reply(self) -> ModelReplied:
+        history = self.log.history
+        if not history.turns:
+            if not (drift := self.plan and _drift(self.plan, history)):
+                return scripted_turn(self.script)
+            text = (
+                f"That script solved this task before, but was not run, as the inputs have "
+                f"changed: {drift} Adapt it, and reply with the whole script."
+            )
+            self.log.append(scripted_turn(self.script, runs=False), FeedbackSent(turn=1, text=text))
+        if self.plan and not history.spec.repair:
+            raise RunFailure("recipe_failed", _why(self.plan, history))
+        return self.model.next_reply()
+
+
+def _drift(plan: Plan, history: History) -> str:
+    [prepared] = history.all(RunPrepared)
+    shapes, changes = shape_of(history.spec, prepared.columns), []
+    for where, expected in plan.inputs.items():
+        found = shapes.get(where)
+        if found is None or found.kind != expected.kind:
+            changes += [f"{where} is no longer a {expected.kind}."] if "[" not in where else []
+            continue
+        # Only some of a lakehouse's tables are described, and not always the same ones.
+        tables = {name.rpartition(".")[0] for name in found.columns}
+        for name, kind in expected.columns.items():
+            if name in found.columns and _family(kind) != _family(found.columns[name]):
+                changes.append(
+                    f"{where}'s column {name!r} was {kind} and is {found.columns[name]}."
+                )
+            elif name not in found.columns and (
+                found.kind == "file" or name.rpartition(".")[0] in tables
+            ):
+                changes.append(f"{where} has no column {name!r}.")
+    return " ".join(changes[:10])
+
+
+def _family(kind: str) -> str:
+    start = kind.lower()[:3]
+    return _KINDS.get(start, start)
+
+
+def _why(plan: Plan, history: History) -> str:
+    turn = history.turns[0]
+    if turn.submission:
+        fault = next(check for check in turn.submission.checks if check.verdict != "passed")
+        return f"The recipe's answer was rejected by {fault.name}: {fault.message}"
+    if turn.cell:
+        return f"The recipe's script failed: {last_error_line(turn.cell.error or 'No SUBMIT.')}"
+    return f"The inputs do not have the recipe's shape: {_drift(plan, history)}"

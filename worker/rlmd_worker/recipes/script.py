@@ -1,0 +1,146 @@
+"""Cutting a run's cells down to the one script that makes its answer."""
+
+import ast
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rlmd.contract.history import History, Turn
+from rlmd_worker.checks.literals import called, parse, submit_calls
+
+_LOOKING = {
+    "print",
+    "pprint",
+    "display",
+    "head",
+    "tail",
+    "info",
+    "describe",
+    "show",
+    "value_counts",
+}
+_LOOKING |= {"len", "type", "list", "dir", "sorted", "sum", "unique", "nunique", "mean", "tolist"}
+# Their results may go unused, but the script would not be the same without them.
+_ACTING = {"publish", "stage", "save", "write", "write_text", "write_bytes", "write_rows", "pop"}
+_ACTING |= {"to_csv", "to_excel", "to_parquet", "savefig", "execute", "sql", "register", "next"}
+_ACTING |= {"create_sheet", "cell", "plot", "subplots", "figure", "fit", "copy", "readline"}
+
+
+@dataclass(frozen=True)
+class Statement:
+    node: ast.stmt
+    text: str
+
+
+def script_of(history: History, is_retyped: Callable[[ast.Constant], bool]) -> str:
+    """Without what only looked around, what nothing uses, and asserts about this data alone."""
+    turns = history.attempt_turns
+    statements = [each for turn in turns for each in _statements(turn, turn is turns[-1])]
+    needed: set[str] = set()
+    # A function may use a name that is set after its definition.
+    lasting = {name for s in statements if _defines_code(s.node) for name in names_used(s.node)}
+    kept = []
+    for statement in reversed(statements):
+        node = statement.node
+        if _only_looks(node) or (
+            isinstance(node, ast.Assert) and _fits_this_data(node, is_retyped)
+        ):
+            continue
+        if (bound := _bound_by(node)) is not None:
+            acts = any(called(call) in {*_ACTING, *history.spec.tools} for call in _calls(node))
+            if not (bound & (needed | lasting) or acts):
+                continue
+            needed -= bound
+        needed |= names_used(node)
+        kept.append(statement)
+    kept.reverse()
+    imports = dict.fromkeys(s.text for s in kept if isinstance(s.node, ast.Import))
+    lines = [s.text for s in kept if s.text not in imports]
+    # An import that follows a change of the search path must stay where it is.
+    if any("sys.path" in line for line in lines):
+        return "\n".join(s.text for s in kept) + "\n"
+    return "\n".join([*imports, *([""] if imports else []), *lines]) + "\n"
+
+
+def _statements(turn: Turn, is_last: bool) -> list[Statement]:
+    """What really ran: a cell stops at its error or its SUBMIT, and keeps what it had set."""
+    code, cell = turn.reply.code or "", turn.cell
+    if cell is None or cell.ending not in ("ok", "error"):
+        return []
+    failed_at = re.search(rf'<turn {turn.number}>", line (\d+)', cell.error or "")
+    if cell.error and not failed_at:
+        return []
+    last_line = int(failed_at[1]) - 1 if failed_at else len(code)
+    found, lines = [], code.splitlines()
+    for node in parse(code).body:
+        submits = (
+            turn.submission is not None and bool(submit_calls(node)) and not _defines_code(node)
+        )
+        if (node.end_lineno or 0) > last_line or (submits and not is_last):
+            break
+        text = ast.unparse(node) if getattr(node, "decorator_list", None) else None
+        text = text or ast.get_source_segment(code, node) or ast.unparse(node)
+        above = lines[node.lineno - 2] if node.lineno > 1 and not node.col_offset else ""
+        found.append(Statement(node, f"{above}\n{text}" if above.startswith("#") else text))
+        if submits and isinstance(node, ast.Expr):
+            break
+    return found
+
+
+def _only_looks(node: ast.stmt) -> bool:
+    match node:
+        case ast.Expr(value=value):
+            outermost = value.elts if isinstance(value, ast.Tuple) else [value]
+            acts = any(called(call) in {*_ACTING, "SUBMIT"} - {"sql"} for call in _calls(value))
+            calls = [each for each in outermost if isinstance(each, ast.Call | ast.Await)]
+            return not acts and all(
+                isinstance(c, ast.Call) and called(c) in _LOOKING for c in calls
+            )
+        case ast.For() | ast.If():
+            return all(map(_only_looks, node.body + node.orelse))
+    return False
+
+
+def _fits_this_data(node: ast.Assert, is_retyped: Callable[[ast.Constant], bool]) -> bool:
+    """Such as `assert len(rows) == 12`, which next month's file would fail."""
+    exact = any(isinstance(each, ast.Eq) for each in ast.walk(node.test))
+    constants = [each for each in ast.walk(node.test) if isinstance(each, ast.Constant)]
+    counts = any(type(each.value) is int and each.value > 1 for each in constants)
+    return (exact and counts) or any(map(is_retyped, constants))
+
+
+def _bound_by(node: ast.stmt) -> set[str] | None:
+    """The names that a statement sets, or None if it may do more than that."""
+    match node:
+        case ast.Import(names=names) | ast.ImportFrom(names=names) if names[0].name != "*":
+            if any("." in each.name and not each.asname for each in names):
+                return None
+            return {each.asname or each.name for each in names}
+        case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
+            return {name}
+        case ast.Assign(targets=targets):
+            parts = [part for target in targets for part in ast.walk(target)]
+            if not any(isinstance(part, ast.Subscript | ast.Attribute) for part in parts):
+                return {part.id for part in parts if isinstance(part, ast.Name)}
+    return None
+
+
+def _defines_code(node: ast.stmt) -> bool:
+    return isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+
+
+def _calls(node: ast.AST) -> list[ast.Call]:
+    return [each for each in ast.walk(node) if isinstance(each, ast.Call)]
+
+
+def names_used(node: ast.AST) -> set[str]:
+    """Words in SQL count too, since DuckDB finds a DataFrame by its variable's name."""
+    names = set()
+    for part in ast.walk(node):
+        if isinstance(part, ast.Name) and not isinstance(part.ctx, ast.Store):
+            names.add(part.id)
+        elif isinstance(part, ast.AugAssign) and isinstance(part.target, ast.Name):
+            names.add(part.target.id)
+        elif isinstance(part, ast.Constant) and isinstance(part.value, str):
+            names.update(re.findall(r"(?i)(?:\bfrom|\bjoin|@)\s*(\w+)", part.value))
+    return names
