@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from rlmd import __version__
 from rlmd.api.bodies import BODY_MODELS
 from rlmd.api.problems import Problem, install_problems
-from rlmd.api.routes import files, guidelines, health, logs, recipes, runs, skills, tools, usage
+from rlmd.api.routes import files, guidelines, health, inspector, logs, recipes, runs, skills, tools, usage
 from rlmd.contract.events import EVENT
 
 
@@ -36,7 +36,7 @@ def create_app() -> FastAPI:
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    for group in (files, runs, logs, recipes, guidelines, skills, tools, usage, health):
+    for group in (files, runs, logs, inspector, recipes, guidelines, skills, tools, usage, health):
         app.include_router(group.router)
     install_problems(app)
     return app

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from rlmd import __version__
-from rlmd.cli import memory, running, serving
+from rlmd.cli import memory, running, serving, setup, traces
 from rlmd.cli.options import EXIT_UNUSABLE
 from rlmd.errors import RlmdError
 
@@ -16,8 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (serving.serve, serving.api, serving.worker, running.run, running.replay):
-    app.command()(command)
+for group in (setup, running, traces, serving):
+    group.add_commands(app)
 app.add_typer(memory.app, name="memory")
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit, Option, Typer
 
 from rlmd.cli.options import EXIT_FAILED, AsJson, Config, settings_from
 
@@ -41,3 +41,8 @@ def replay(
     succeeded_before = bool(planned.recorded and planned.recorded.accepted)
     if replayed.divergences or (replayed.status == "succeeded") != succeeded_before:
         raise Exit(EXIT_FAILED)
+
+
+def add_commands(app: Typer) -> None:
+    for command in (run, replay):
+        app.command()(command)

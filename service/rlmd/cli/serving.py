@@ -5,7 +5,7 @@ import socket
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Option, Typer
 
 from rlmd.cli.options import Config, DataDir, settings_from
 from rlmd.errors import SetupError
@@ -90,3 +90,8 @@ def _listen(host: str, port: int) -> socket.socket:
     # Connections inherit this. Without it, each small reply waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def add_commands(app: Typer) -> None:
+    for command in (serve, api, worker):
+        app.command()(command)

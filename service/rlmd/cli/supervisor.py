@@ -30,6 +30,7 @@ REDIS_OPTIONS = {
     "appendonly": "yes",
     "appendfsync": "always",
     "save": "",
+    "hash-max-ziplist-value": "1024",  # Keeps a run's record in Redis's compact form.
     "loglevel": "warning",
     "logfile": "redis.log",
 }

@@ -28,7 +28,7 @@ from rlmd.contract.sources import Publication, Source
 from rlmd.contract.usage import Usage
 from rlmd.contract.workbooks import WorkbookReport
 
-TITLE_CHARACTERS = 120
+TITLE_CHARACTERS = 80
 SUMMARY_ERROR_CHARACTERS = 300
 
 Item = TypeVar("Item")

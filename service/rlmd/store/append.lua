@@ -18,8 +18,8 @@ if count ~= change.after then
 end
 
 if change.idempotency_key then
-  local earlier = redis.call('HMGET', change.idempotency_key, 'run_id', 'fingerprint')
-  if earlier[1] then return {'repeat', earlier[1], earlier[2]} end
+  local earlier = redis.call('GET', change.idempotency_key)
+  if earlier then return {'repeat', earlier} end
 end
 if change.quota and not change.is_child and redis.call('ZCARD', by_status(change.status)) >= change.quota then
   return {'full'}
@@ -40,8 +40,8 @@ redis.call('HSET', record, 'format', 1, 'tenant', change.tenant, 'status', chang
 
 for _, index in ipairs(change.indexes or {}) do redis.call('ZADD', index, 0, id) end
 if change.idempotency_key then
-  redis.call('HSET', change.idempotency_key, 'run_id', id, 'fingerprint', change.fingerprint)
-  redis.call('EXPIRE', change.idempotency_key, change.idempotency_s)
+  redis.call('SET', change.idempotency_key, id .. ' ' .. change.fingerprint,
+    'EX', change.idempotency_s)
   redis.call('HSET', record, 'idempotency_key', change.idempotency_key)
 end
 

@@ -27,7 +27,7 @@ class Idempotency:
     """A repeat of the key must come with an equal request."""
 
     def redis_key(self, tenant: str) -> str:
-        return f"rlmd:idempotency:{tenant}:{_digest(self.key)}"
+        return f"rlmd:key:{tenant}:{_digest(self.key)}"
 
     def require_same(self, fingerprint: bytes) -> None:
         if fingerprint.decode() != _digest(self.request):
@@ -44,8 +44,8 @@ class Runs:
         return read_record(self._redis, run_id, tenant)
 
     def find_repeat(self, tenant: str, idempotency: Idempotency) -> Record | None:
-        earlier: Any = self._redis.hmget(idempotency.redis_key(tenant), ["run_id", "fingerprint"])
-        return self._repeated(idempotency, *earlier) if earlier[0] else None
+        earlier: Any = self._redis.get(idempotency.redis_key(tenant))
+        return self._repeated(idempotency, earlier) if earlier else None
 
     def create(self, tenant: str, queued: RunQueued, idempotency: Idempotency | None) -> Record:
         """The new run's record, or the earlier run's if the idempotency key was used before."""
@@ -60,7 +60,7 @@ class Runs:
             }
         record, answer = self._write(Record(tenant, summary, 0), [queued], change)
         if answer[0] == b"repeat" and idempotency:
-            return self._repeated(idempotency, *answer[1:])
+            return self._repeated(idempotency, answer[1])
         if answer[0] == b"full":
             raise OverQuota(f"Your tenant already has {quota} runs in the queue.")
         if answer[0] != b"done":
@@ -109,10 +109,11 @@ class Runs:
         answer = self._append(args=[json.dumps(header | change), stored_summary, *lines])
         return Record(record.tenant, summary, record.events + len(events)), answer
 
-    def _repeated(self, idempotency: Idempotency, run_id: bytes, fingerprint: bytes) -> Record:
+    def _repeated(self, idempotency: Idempotency, stored: bytes) -> Record:
+        run_id, fingerprint = stored.split()
         idempotency.require_same(fingerprint)
         return self.get(run_id.decode())
 
 
 def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]

@@ -138,7 +138,7 @@ class Store:
             pipeline.zrem(status_index(record.tenant, record.summary.status), record.id)
             pipeline.delete(record_key(record.id), stream_key(record.id))
             # After its expiry, the key may have passed to another run.
-            if idempotency_key and self.redis.hget(idempotency_key, "run_id") == record.id.encode():
+            if idempotency_key and record.id in str(self.redis.get(idempotency_key)):
                 pipeline.delete(idempotency_key)
             self.chores.schedule("purge", f"{record.tenant}/{record.id}", SECOND_PURGE_S, pipeline)
             pipeline.execute()

@@ -9,7 +9,8 @@ from pathlib import Path
 from rlmd.contract.tools import Tool
 from rlmd.errors import HostError
 from rlmd_worker.runtime import Runtime
-from rlmd_worker.tools.reach import READ, RUN, WRITE, Rule, around, system_rules
+from rlmd_worker.sandbox.inside.file_rules import READ, WRITE
+from rlmd_worker.tools.reach import RUN, Rule, around, system_rules
 
 
 class Program:

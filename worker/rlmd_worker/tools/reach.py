@@ -20,7 +20,7 @@ from rlmd_worker.sandbox.inside.file_rules import (
 )
 from rlmd_worker.tools.syscalls import SIGNAL_SCOPE_ABI
 
-READ, RUN, WRITE = READ, READ | AccessFs.EXECUTE, WRITE
+RUN = READ | AccessFs.EXECUTE
 Rule = tuple[Path, AccessFs]
 
 _PREFIXES = tuple(map(Path, ("/", "/usr", "/usr/local", sys.prefix, sys.base_prefix)))

@@ -13,7 +13,7 @@ from referencing import Registry
 
 from . import host
 from .convert import to_json
-from .schemas import MAX_FAULTS, _exact, _explain
+from .schemas import MAX_FAULTS, exact, explain
 
 
 def render(value: Any, result_format: str) -> str:
@@ -70,10 +70,10 @@ def make_tool(
 
 def find_faults(value: Any, schema: dict[str, Any]) -> list[str]:
     """Unlike in an output contract, `format` is only a remark, as JSON Schema has it."""
-    dialect = _exact(validator_for(schema, default=Draft202012Validator))
+    dialect = exact(validator_for(schema, default=Draft202012Validator))
     # An empty registry, since the default one fetches URLs.
     errors = dialect(schema, registry=Registry()).iter_errors(value)
     return [
-        f"{error.json_path[1:200].removeprefix('.')}: {_explain(error, [])}".removeprefix(": ")
+        f"{error.json_path[1:200].removeprefix('.')}: {explain(error, [])}".removeprefix(": ")
         for error in islice(errors, MAX_FAULTS)
     ]

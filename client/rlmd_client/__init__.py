@@ -1,0 +1,1 @@
+"""A client for rlmd that needs only httpx."""

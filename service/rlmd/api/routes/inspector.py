@@ -1,0 +1,5 @@
+"""The inspector and the report."""
+
+from fastapi import APIRouter
+
+router = APIRouter()
