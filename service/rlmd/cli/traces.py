@@ -1,7 +1,70 @@
 """Commands that show a run's log."""
 
-import typer
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from rlmd.cli.options import read_file
+from rlmd.errors import RequestError
+
+if TYPE_CHECKING:
+    from rlmd.contract.history import History
+    from rlmd.contract.report import Report
 
 
-def add_commands(app: typer.Typer) -> None:
-    pass
+def inspect(
+    trajectory: Annotated[Path, Argument(help="A run's JSONL log.")],
+    html: Annotated[Path | None, Option(help="Also write the inspector's page here.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
+) -> None:
+    """Print a run's report: how it ended and why, and where its time and tokens went."""
+    from rlmd.cli.turns import inert
+    from rlmd.contract.history import parse_trajectory
+    from rlmd.contract.report import report_of
+
+    history = parse_trajectory(read_file(trajectory))
+    if html:
+        _write_page(history, trajectory, html)
+    report = report_of(history)
+    print(report.model_dump_json(indent=2) if as_json else inert(_as_text(report)))
+
+
+def _write_page(history: "History", trajectory: Path, page: Path) -> None:
+    from rlmd.ui.pages import render_run
+    from rlmd_worker.local import KEPT
+
+    kept = trajectory.parent / KEPT
+    try:
+        if page.exists() and page.samefile(trajectory):
+            raise RequestError(f"{page} is the trajectory itself; name another file for --html.")
+        content = render_run(history, lambda file: (kept / file.sha256).read_bytes())
+        page.write_text(content, encoding="utf-8")
+    except OSError as error:
+        raise RequestError(f"{page} cannot be written: {error.strerror}.") from None
+
+
+def _as_text(report: "Report") -> str:
+    from rlmd.ui.wording import duration, headlines, time_parts
+
+    outcome = f" ({report.outcome})" if report.outcome else ""
+    lines = [f"{report.run_id} {report.status}{outcome}", report.why, ""]
+    for name, figure, remark in headlines(report):
+        lines.append(f"{name:<12}{figure}" + (f" ({remark})" if remark else ""))
+    split = (f"{name} {duration(seconds)}" for name, seconds in time_parts(report).items())
+    lines.append(f"{'Time split':<12}{', '.join(split)}")
+    if error := report.last_error:
+        lines.append(f"{'Last error':<12}turn {error.turn}: {error.message}")
+    row = "{:>4}{:>13}{:>13}{:>13}{:>10}  {}".format
+    if report.by_turn:
+        lines += ["", row("Turn", "Model", "Execution", "Checks", "Tokens", "")]
+    for turn in report.by_turn:
+        times = map(duration, (turn.model_s, turn.execution_s, turn.checks_s))
+        lines.append(row(turn.turn, *times, f"{turn.tokens:,}", ", ".join(turn.labels)))
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def add_commands(app: Typer) -> None:
+    group = Typer(help="Read a trajectory.", no_args_is_help=True, rich_markup_mode=None)
+    group.command()(inspect)
+    app.add_typer(group, name="trace")

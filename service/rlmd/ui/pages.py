@@ -1,0 +1,84 @@
+"""The two HTML documents: a run, which needs no script or network, and the live page around it."""
+
+import base64
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
+from markupsafe import Markup
+
+from rlmd.contract import events
+from rlmd.contract.history import History
+from rlmd.contract.report import report_of
+from rlmd.contract.run import Run
+from rlmd.ui import excerpts, wording
+from rlmd.ui.previews import ReadArtifact, previews_of
+from rlmd.ui.turns import has_failed, notes_by_turn, shown_turns
+
+TEMPLATES = Path(__file__).with_name("templates")
+STATIC = Path(__file__).with_name("static")
+LONGEST_TEXT = 20_000
+SHARED_BY_TURNS = 400_000
+"""Characters for each kind of text, so that a long run's page is no larger than a short one's."""
+SHORTEST_CUT = 400
+
+_STYLE = (TEMPLATES / "run.css").read_text(encoding="utf-8")
+_STYLE_HASH = f"'sha256-{base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()}'"
+_NOTHING_ELSE = "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'"
+RUN_POLICY = f"{_NOTHING_ELSE}; style-src {_STYLE_HASH}"
+APP_POLICY = f"{RUN_POLICY} 'self'; script-src 'self'; connect-src 'self'; frame-ancestors 'none'"
+
+
+def render_run(history: History, read: ReadArtifact, app_url: str | None = None) -> str:
+    """Other runs and downloads link to the live page at `app_url`, if there is one."""
+    report = report_of(history)
+    run = Run.detailed(history.summary, history.last(events.RunFinished))
+    children = {child.run_id: None for child in history.all(events.ChildStarted)}
+    return _templates.get_template("run.html").render(
+        policy=RUN_POLICY,
+        limit=max(SHORTEST_CUT, min(LONGEST_TEXT, SHARED_BY_TURNS // max(report.turns, 1))),
+        app_url=app_url,
+        history=history,
+        run=run,
+        report=report,
+        prepared=history.last(events.RunPrepared),
+        turns=shown_turns(history, report),
+        notes=notes_by_turn(history),
+        children=children | {child.run_id: child for child in history.all(events.ChildFinished)},
+        published=history.all(events.FilePublished),
+        divergences=history.all(events.ReplayDiverged),
+        previews=previews_of(list(run.artifacts), read),
+        # A webhook's URL is often a secret, and this page gets passed around.
+        spec=history.spec.model_dump(exclude_defaults=True, exclude={"task", "inputs", "webhook"}),
+    )
+
+
+@cache
+def render_app() -> str:
+    return _templates.get_template("app.html").render()
+
+
+@pass_context
+def _bounded(context: Context, value: Any) -> Any:
+    """Everything that a template prints passes through here, so none can forget to cut."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return excerpts.ends_of(value, context.get("limit", LONGEST_TEXT))
+    return value
+
+
+_templates = Environment(
+    loader=FileSystemLoader(TEMPLATES),
+    autoescape=True,
+    finalize=_bounded,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals |= {"style": Markup(_STYLE), "wording": wording, "excerpts": excerpts}
+_templates.filters |= {"duration": wording.duration, "dollars": wording.dollars}
+_templates.filters |= {"counted": wording.counted, "start": excerpts.start_of}
+_templates.tests["failed"] = has_failed

@@ -1,0 +1,50 @@
+// Signing in, and choosing the view from the address.
+import { call, hasKey, setKey } from "./api.js";
+import { action, fromTemplate, showProblem } from "./dom.js";
+import { showGuidelines } from "./guidelines.js";
+import { showForm } from "./new.js";
+import { showRun } from "./run.js";
+import { showRuns } from "./runs.js";
+
+const VIEWS = { "sign-in": showSignIn, runs: showRuns, run: showRun, new: showForm, guidelines: showGuidelines };
+const main = document.querySelector("main");
+let leaving = new AbortController();
+
+async function showSignIn(view) {
+  const form = view.querySelector("form");
+  form.elements.key.focus();
+  form.onsubmit = action(async () => {
+    setKey(form.elements.key.value.trim());
+    try {
+      await call("runs?limit=1");
+    } catch (error) {
+      setKey(null);
+      throw error.status === 401 ? new Error("The service does not know this key.") : error;
+    }
+    route();
+  });
+}
+
+function route() {
+  leaving.abort();
+  leaving = new AbortController();
+  const [, section = "runs", id] = location.hash.match(/^#\/(runs|new|guidelines)(?:\/(\w+))?$/) ?? [];
+  const name = !hasKey() ? "sign-in" : section === "runs" && id ? "run" : section;
+  document.querySelector("nav").hidden = !hasKey();
+  for (const link of document.querySelectorAll("nav a")) {
+    link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
+  }
+  document.title = "rlmd";
+  showProblem(null);
+  main.replaceChildren(fromTemplate(name));
+  main.focus({ preventScroll: true });
+  scrollTo(0, 0);
+  VIEWS[name](main, leaving.signal, id).catch(showProblem);
+}
+
+document.getElementById("sign-out").onclick = () => {
+  setKey(null);
+  route();
+};
+addEventListener("hashchange", route);
+route();
