@@ -1,4 +1,4 @@
-"""OneLake's Blob API over a local folder, whose subfolders are workspaces. It only reads."""
+"""OneLake's Blob API over a local folder, whose subfolders are workspaces."""
 
 import re
 import threading
@@ -38,7 +38,7 @@ class OneLake(Loopback):
             return _error(401, "InvalidAuthenticationInfo")
         if self._throttles(asked):
             return _error(429, "ServerBusy", {"Retry-After": "1"})
-        if asked.method not in ("GET", "HEAD") or ".." in asked.path.split("/") + target.split("/"):
+        if asked.method in ("POST", "DELETE") or ".." in asked.path.split("/") + target.split("/"):
             return _error(400, "UnsupportedOperation")
         if bool(_GUID.fullmatch(workspace)) != bool(_GUID.fullmatch(target.partition("/")[0])):
             return _error(400, "FriendlyNameSupportDisabled")
@@ -46,6 +46,8 @@ class OneLake(Loopback):
             return _error(403, "AuthorizationPermissionMismatch")
         if not (self.folder / workspace).is_dir():
             return _error(404, "WorkspaceNotFound")
+        if asked.method == "PUT":
+            return _put(self.folder / workspace / key, asked)
         if asked.query.get("comp") == "list":
             return self._list(self.folder / workspace, asked.query)
         return _blob(self.folder / workspace / key, asked.headers.get("range"))
@@ -111,6 +113,17 @@ def _blob(path: Path, wanted: str | None) -> Answer:
     return Answer(
         part, 206, _facts(path) | {"Content-Length": str(len(part)), "Content-Range": span}
     )
+
+
+def _put(path: Path, asked: Asked) -> Answer:
+    """One whole blob; no blocks."""
+    if asked.headers.get("x-ms-blob-type") != "BlockBlob":
+        return _error(400, "UnsupportedOperation")
+    if asked.headers.get("if-none-match") == "*" and path.exists():
+        return _error(409, "BlobAlreadyExists")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(asked.body)
+    return Answer(status=201, headers={"ETag": '"new"'})
 
 
 def _error(status: int, code: str, headers: dict[str, str] | None = None) -> Answer:

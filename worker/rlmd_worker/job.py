@@ -77,10 +77,8 @@ class Job:
         runtime, spec = self.runtime, self.log.history.spec
         with closing(Host(self.log, self.stop, runtime.redact, self._replayed)) as host:
             inputs = self._open_inputs(scratch / INPUTS, host)
-            disk_mb, replaying = runtime.settings.sandbox_disk_mb, self.recorded is not None
-            sandboxes = Sandboxes(
-                runtime.pool, spec, inputs, host, scratch, disk_mb, self.stop, replaying
-            )
+            disk_mb = runtime.settings.sandbox_disk_mb
+            sandboxes = Sandboxes(runtime.pool, spec, inputs, host, scratch, disk_mb, self.stop)
             self._offer_calls(host, inputs, scratch)
             prepared = self._prepare(sandboxes)
             checks = CheckSuite(sandboxes, self.log.history, runtime.shared, prepared.verifiers)

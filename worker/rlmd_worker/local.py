@@ -4,7 +4,8 @@ import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -104,12 +105,32 @@ class LocalRun:
             raise RunFailure("input_unavailable", message) from None
 
 
-def run_locally(settings: Settings, run: LocalRun, show: Show) -> History:
+@contextmanager
+def local_runtime(settings: Settings) -> Iterator[tuple[Runtime, Callable[[], Stop]]]:
+    """A runtime, and a maker of stops that Ctrl-C sets."""
+    stops: list[Stop] = []
+    cancelled: list[RunFailure] = []
+
+    def new_stop() -> Stop:
+        stops.append(stop := Stop())
+        for reason in cancelled:
+            stop.set(reason)
+        return stop
+
+    def cancel(*_: object) -> None:
+        cancelled.append(RunFailure("cancelled", "The run was cancelled."))
+        for stop in stops:
+            stop.set(cancelled[0])
+
     with (
         tempfile.TemporaryDirectory(prefix="rlmd-") as parent,
         open_runtime(settings, Path(parent)) as runtime,
     ):
-        stop, cancelled = Stop(), RunFailure("cancelled", "The run was cancelled.")
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: stop.set(cancelled))
-        return run.execute(runtime, stop, show)
+            signal.signal(number, cancel)
+        yield runtime, new_stop
+
+
+def run_locally(settings: Settings, run: LocalRun, show: Show) -> History:
+    with local_runtime(settings) as (runtime, new_stop):
+        return run.execute(runtime, new_stop(), show)

@@ -48,7 +48,6 @@ class Sandboxes:
     scratch: Path
     disk_mb: int
     stop: Stop
-    replaying: bool = False
 
     def __post_init__(self) -> None:
         self._numbers = itertools.count(1)

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from rlmd import __version__
-from rlmd.cli import memory, running, serving, setup, traces
+from rlmd.cli import evaluating, memory, running, serving, setup, traces
 from rlmd.cli.options import EXIT_UNUSABLE
 from rlmd.errors import RlmdError
 
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (setup, running, traces, serving):
+for group in (setup, running, evaluating, traces, serving):
     group.add_commands(app)
 app.add_typer(memory.app, name="memory")
 

@@ -19,7 +19,7 @@ def check_publications(
     if not (destinations := [each for each in connections if isinstance(each, Destination)]):
         return submission, None
     try:
-        found = [p for each in destinations for p in _publications(each, submission, sandboxes)]
+        found = [p for each in destinations for p in _publications(each, submission)]
     except (HostError, SourceError, RequestError) as error:
         return submission, CheckResult(name=NAME, verdict="failed", message=str(error))
     if len({publication.path for publication in found}) < len(found):
@@ -28,9 +28,7 @@ def check_publications(
     return replace(submission, publications=tuple(found)), CheckResult(name=NAME, verdict="passed")
 
 
-def _publications(
-    destination: Destination, submission: Submission, sandboxes: Sandboxes
-) -> list[Publication]:
+def _publications(destination: Destination, submission: Submission) -> list[Publication]:
     prefix = f"{destination.staging}/"
     staged = {f.name.removeprefix(prefix): f for f in submission.files if f.name.startswith(prefix)}
     if forgotten := staged.keys() - destination.promised.keys():
@@ -41,8 +39,7 @@ def _publications(
         raise HostError(f"{min(destination.promised)} was published, but is no longer staged.")
     for name, file in staged.items():
         overwrite = destination.promised[name]
-        # A replay publishes nothing, and the recorded run's own file is in the way.
-        target = destination.target(name, file.size, overwrite or sandboxes.replaying)
+        target = destination.target(name, file.size, overwrite)
         facts = dict(file) | {"name": name, "artifact": file.name}
         publications.append(Publication(**facts, path=str(target), overwrite=overwrite))
     return publications

@@ -6,17 +6,17 @@ import os
 import select
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from rlmd.errors import HostError
 from rlmd.settings import Settings
 from rlmd_worker.ports import Stop
-from rlmd_worker.queries.fork_server import QueryForkServer
 from rlmd_worker.queries.values import DeltaSource, ParquetSource, QueryResult, TableFacts
 from rlmd_worker.sandbox.child import Child
+from rlmd_worker.sandbox.fork_server import ForkServer
 from rlmd_worker.sandbox.frames import frame
 from rlmd_worker.sandbox.meter import MIB, Meter
 from rlmd_worker.sandbox.scratch import Scratch
@@ -34,7 +34,7 @@ class Queries:
     def __init__(self, settings: Settings, scratch: Path) -> None:
         self._limits = settings.queries
         self._scratch = Scratch(scratch / "queries")
-        self._server: QueryForkServer | None = None
+        self._server: ForkServer | None = None
         self._starting = threading.Lock()
         self._room = threading.Semaphore(AT_ONCE)
 
@@ -72,7 +72,7 @@ class Queries:
             "limits": self._limits.model_dump() | {"spill_mb": SPILL_MB},
             "variables": {k: v for k, v in os.environ.items() if k.upper() in _NETWORK_VARIABLES},
         }
-        with self._turn(stop), closing(self._fork()) as child:
+        with stop.holding(self._room), closing(self._fork()) as child:
             received = self._exchange(child, frame(request), stop)
             try:
                 answer = json.loads(received)
@@ -82,22 +82,12 @@ class Queries:
             raise HostError(answer["error"])
         return answer["value"]
 
-    @contextmanager
-    def _turn(self, stop: Stop) -> Iterator[None]:
-        stop.check()
-        while not self._room.acquire(timeout=Stop.POLL_S):
-            stop.check()
-        try:
-            yield
-        finally:
-            self._room.release()
-
     def _fork(self) -> Child:
         with self._starting:
             if not (self._server and self._server.alive):
                 if self._server:
                     self._server.close()
-                self._server = QueryForkServer(self._scratch)
+                self._server = ForkServer(self._scratch, "rlmd_worker.queries.inside.server")
             return Child(self._server, self._scratch.folder)
 
     def _exchange(self, child: Child, unsent: bytes, stop: Stop) -> bytearray:

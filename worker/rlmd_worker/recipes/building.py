@@ -16,7 +16,8 @@ from rlmd_worker.recipes.review import Review
 from rlmd_worker.workspace import RunWorkspace, Sandboxes, take_file
 
 NAME = "recipe"
-SHARES_OF_ROWS = (0.6, 0.15, 0)
+SHARES_OF_ROWS = (0.6, 1, 0.15)
+ALTERABLE = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".parquet")
 
 
 def scripted_turn(script: str, *, runs: bool = True) -> ModelReplied:
@@ -57,25 +58,39 @@ class RecipeChecks:
             file.name for file in submission.files
         }:
             return f"It did not write {min(missing)}."
-        if not any(self._answers_otherwise(script, submission, share) for share in SHARES_OF_ROWS):
-            return "It gives the same answer on altered and on empty copies of the inputs."
+        if not self._follows_the_inputs(script, submission.payload):
+            return "It gives the same answer on altered copies of the inputs."
         return None
 
-    def _answers_otherwise(self, script: str, submission: Submission, share: float) -> bool:
-        """With other rows it must answer differently. With no data at all, failing will do."""
-        sandboxes = self.sandboxes
-        altered: dict[str, Path] = {}
-        for where, file in sandboxes.inputs.by_input.items() if share else ():
-            altered[where] = target = sandboxes.new_folder() / file.snapshot.name
-            sandboxes.call(
-                "altering:write_altered",
-                {"path": str(file.snapshot), "share": share},
-                collect=partial(take_file, target=target),
-            )
-        if share and not any(path.exists() for path in altered.values()):
+    def _follows_the_inputs(self, script: str, payload: dict[str, Any]) -> bool:
+        files = self.sandboxes.inputs.by_input
+        tables = [at for at, file in files.items() if file.snapshot.suffix.lower() in ALTERABLE]
+        answered = False
+        for share in SHARES_OF_ROWS if tables else ():
+            paths = {at: file.snapshot for at, file in files.items()}
+            paths |= {at: self._altered(paths[at], share) for at in tables}
+            if (answer := self.workspace.try_script(script, paths)) is not None:
+                if not _same(answer, payload):
+                    return True
+                answered = True
+        # A figure must move with its table. A label may not, and other inputs cannot be altered,
+        # so there it is enough that no answer comes without data.
+        if answered and len(tables) == len(self.history.spec.inputs) and _has_a_number(payload):
             return False
-        payload = self.workspace.try_script(script, altered if share else None)
-        return not share if payload is None else not _same(payload, submission.payload)
+        answer = self.workspace.try_script(script, None)
+        return answer is None or not _same(answer, payload)
+
+    def _altered(self, path: Path, share: float) -> Path:
+        target = self.sandboxes.new_folder() / path.name
+        arguments, collect = {"path": str(path), "share": share}, partial(take_file, target=target)
+        self.sandboxes.call("altering:write_altered", arguments, collect=collect)
+        return target if target.exists() else path
+
+
+def _has_a_number(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_has_a_number, value.values() if isinstance(value, dict) else value))
+    return type(value) in (int, float)
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -1,5 +1,6 @@
 """The first turn of a run that starts from a script."""
 
+import re
 from dataclasses import dataclass
 
 from rlmd.contract.events import FeedbackSent, ModelReplied, RunPrepared
@@ -10,6 +11,7 @@ from rlmd.errors import RunFailure
 from rlmd_worker.ports import Log, Replies
 from rlmd_worker.recipes.building import scripted_turn
 
+_ANY_COLUMN = re.compile(r"iloc|\.columns|dtypes|numeric_only|describe\(|\.values\b|to_numpy")
 _KINDS = {"int": "number", "uin": "number", "flo": "number", "dou": "number", "dec": "number"}
 
 
@@ -46,8 +48,12 @@ def _drift(plan: Plan, history: History) -> str:
             continue
         # Only some of a lakehouse's tables are described, and not always the same ones.
         tables = {name.rpartition(".")[0] for name in found.columns}
+        # Stray text turns a column of numbers into text, which matters only if the script reads it.
+        named = [name for name in expected.columns if re.split("[!.]", name)[-1] in plan.script]
+        reads_any = not named or _ANY_COLUMN.search(plan.script)
         for name, kind in expected.columns.items():
-            if name in found.columns and _family(kind) != _family(found.columns[name]):
+            is_read = name in found.columns and (reads_any or name in named)
+            if is_read and _family(kind) != _family(found.columns[name]):
                 changes.append(
                     f"{where}'s column {name!r} was {kind} and is {found.columns[name]}."
                 )

@@ -21,15 +21,14 @@ _MAX_THREADS = 8
 
 # The package's own root is on the path only for as long as it takes to import the package.
 _BOOTSTRAP = """
-import os, socket, sys
-control, root, *sites = sys.argv[1:]
+import importlib, os, socket, sys
+module, control, root, *sites = sys.argv[1:]
 del sys.argv[1:]
 sys.path += [site for site in sites if site not in sys.path]
 sys.path.insert(0, root)
 import rlmd_worker
 del sys.path[0]
-from rlmd_worker.sandbox.inside.server import serve
-serve(socket.socket(fileno=int(control)))
+importlib.import_module(module).serve(socket.socket(fileno=int(control)))
 os._exit(0)
 """
 
@@ -37,7 +36,7 @@ os._exit(0)
 class ForkServer:
     """Thread-safe. The server exits when its socket closes, so it cannot outlive the worker."""
 
-    def __init__(self, scratch: Scratch) -> None:
+    def __init__(self, scratch: Scratch, module: str = "rlmd_worker.sandbox.inside.server") -> None:
         self._lock = threading.Lock()
         self._log = scratch.folder / "fork-server.log"
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -45,7 +44,16 @@ class ForkServer:
         sites = [entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))]
         with theirs, self._log.open("wb") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-Psu", "-c", _BOOTSTRAP, str(theirs.fileno()), root, *sites],
+                [
+                    sys.executable,
+                    "-Psu",
+                    "-c",
+                    _BOOTSTRAP,
+                    module,
+                    str(theirs.fileno()),
+                    root,
+                    *sites,
+                ],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -109,6 +117,7 @@ def _environment(scratch: Scratch) -> dict[str, str]:
         "PYTHONHASHSEED": "0",
         "MPLBACKEND": "Agg",
         "MPLCONFIGDIR": str(scratch.font_cache),
+        "AWS_EC2_METADATA_DISABLED": "true",
         "JOBLIB_MULTIPROCESSING": "0",
         "OMP_NUM_THREADS": threads,
         "OPENBLAS_NUM_THREADS": threads,

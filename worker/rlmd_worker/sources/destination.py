@@ -58,7 +58,9 @@ class Destination:
                 raise HostError(f"{name} leads outside the destination.")
             if real.is_dir() or any(parent.is_file() for parent in real.parents):
                 raise HostError(f"{name} clashes with a file or folder at the destination.")
-        if not overwrite and exists(storage, target):
+        # A replay or a recipe's trial publishes nothing, and the first run's file is in its way.
+        queued = self._around.history.queued
+        if not (overwrite or queued.replay_of or queued.recipe_of) and exists(storage, target):
             raise HostError(
                 f"{name} already exists at the destination. Choose another name, or pass "
                 "overwrite=True if the task asks to replace it."

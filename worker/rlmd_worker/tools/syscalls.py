@@ -2,7 +2,6 @@
 
 import errno
 import socket
-import tempfile
 from collections.abc import Iterator
 from functools import cache
 
@@ -15,7 +14,9 @@ from rlmd_worker.sandbox.inside.syscall_rules import (
     IGNORED,
     PRCTL_OPTIONS,
     SOCKET_TYPE_MASK,
+    Rule,
     bits,
+    compiled,
     equal,
     file_calls,
 )
@@ -36,19 +37,10 @@ _SIGNALS = "kill tgkill tkill"
 _UNSUPPORTED = "fallocate getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr"
 _NEW_NAMESPACES_OR_PARENT = 0x7E028000
 
-Rule = tuple[int, str, *tuple[Arg, ...]]
-
 
 @cache
 def filter_program(abi: int, network: bool) -> bytes:
-    rules = seccomp.SyscallFilter(seccomp.ERRNO(errno.ENOSYS))
-    for action, name, *conditions in (*_rules(abi), *_signal_rules(abi), *_socket_rules(network)):
-        if seccomp.resolve_syscall(seccomp.Arch.NATIVE, name) >= 0:
-            rules.add_rule(action, name, *conditions)
-    with tempfile.TemporaryFile() as file:
-        rules.export_bpf(file)
-        file.seek(0)
-        return file.read()
+    return compiled([*_rules(abi), *_signal_rules(abi), *_socket_rules(network)])
 
 
 def _each(action: int, names: str, *conditions: Arg) -> Iterator[Rule]:

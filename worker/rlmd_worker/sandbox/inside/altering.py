@@ -1,24 +1,31 @@
 """Altered copies of an input file, on which a recipe must not repeat its answer."""
 
 import random
+import re
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
-HEAD_LINES = 1
-_LINE_BY_LINE = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".log")
+_NUMBER_FIELD = re.compile(r"(?<=[,;\t|])(?=[1-9]\d*(?:[.,;\t|\r\n]|$))")
 
 
 def write_altered(path: str, share: float) -> None:
-    """Keeps about `share` of a table's rows. Any other file is left empty."""
+    """Keeps about `share` of the rows. With all of them, some figures grow a hundredfold."""
     source, pick = Path(path), random.Random(share)
-    with Path(source.name).open("wb") as target:
-        if share and source.suffix.lower() in _LINE_BY_LINE:
-            with source.open("rb") as lines:
-                kept = (
-                    each for n, each in enumerate(lines) if n < HEAD_LINES or pick.random() < share
-                )
-                target.writelines(kept)
-        elif share and source.suffix.lower() == ".parquet":
-            table = pq.read_table(source)
-            pq.write_table(table.filter([pick.random() < share for _ in range(len(table))]), target)
+    if source.suffix.lower() == ".parquet":
+        table = pq.read_table(source)
+        pq.write_table(
+            table.filter([pick.random() < share for _ in range(len(table))]), source.name
+        )
+        return
+    # Latin-1 keeps every byte, and text mode knows every kind of line end.
+    with (
+        source.open(encoding="latin-1", newline="") as lines,
+        Path(source.name).open("w", encoding="latin-1", newline="") as target,
+    ):
+        target.write(lines.readline())
+        for number, line in enumerate(lines):
+            if share == 1 and number % 29 == 0:
+                target.write(_NUMBER_FIELD.sub("99", line))
+            elif pick.random() < share:
+                target.write(line)

@@ -28,9 +28,11 @@ class Confinement:
 
     _rules: file_rules.FileRules
 
-    def __init__(self) -> None:
+    def __init__(self, *, network: bool = False) -> None:
         self._abi = file_rules.landlock_abi()
-        self._filter = syscall_rules.Filter(allow_truncate=self._abi >= file_rules.TRUNCATE_ABI)
+        self._filter = syscall_rules.Filter(
+            allow_truncate=self._abi >= file_rules.TRUNCATE_ABI, network=network
+        )
         self._system_paths = file_rules.system_paths()
 
     def begin(self, server: int, temp: Path) -> None:

@@ -9,7 +9,7 @@ import stat
 import struct
 import tempfile
 import termios
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pyseccomp as seccomp
 from pyseccomp import Arg
@@ -65,25 +65,42 @@ _IOCTL_REQUESTS = (
 _PID_PLACEHOLDER = 0x7EADBEEF
 
 
+Rule = tuple[int, str, *tuple[Arg, ...]]
+
+
 class Filter:
     """Compiled once, because compiling takes longer than a fork."""
 
-    def __init__(self, *, allow_truncate: bool) -> None:
-        rules = seccomp.SyscallFilter(seccomp.ERRNO(errno.ENOSYS))
-        for action, name, *conditions in _rules(allow_truncate):
-            # Names that this architecture or this libseccomp lacks stay forbidden.
-            if seccomp.resolve_syscall(seccomp.Arch.NATIVE, name) >= 0:
-                rules.add_rule(action, name, *conditions)
-        with tempfile.TemporaryFile() as file:
-            rules.export_bpf(file)
-            file.seek(0)
-            self._program = file.read()
+    def __init__(self, *, allow_truncate: bool, network: bool = False) -> None:
+        rules = _rules(allow_truncate)
+        self._program = compiled(_with_outgoing_connections(rules) if network else rules)
 
     def program_for(self, pid: int) -> bytes:
         return self._program.replace(struct.pack("I", _PID_PLACEHOLDER), struct.pack("I", pid))
 
 
-def _rules(allow_truncate: bool) -> Iterator[tuple[int, str, *tuple[Arg, ...]]]:
+def compiled(rules: Iterable[Rule]) -> bytes:
+    """A program that forbids every call that the rules do not name."""
+    allowed = seccomp.SyscallFilter(seccomp.ERRNO(errno.ENOSYS))
+    for action, name, *conditions in rules:
+        # Names that this architecture or this libseccomp lacks stay forbidden.
+        if seccomp.resolve_syscall(seccomp.Arch.NATIVE, name) >= 0:
+            allowed.add_rule(action, name, *conditions)
+    with tempfile.TemporaryFile() as file:
+        allowed.export_bpf(file)
+        file.seek(0)
+        return file.read()
+
+
+def _with_outgoing_connections(rules: Iterable[Rule]) -> Iterator[Rule]:
+    calls = ("connect", "setsockopt", "sendmsg", "sendmmsg", "recvmsg")
+    yield from (rule for rule in rules if rule[1] not in ("socket", *calls))
+    yield from ((seccomp.ALLOW, name) for name in calls)
+    for family in (socket.AF_INET, socket.AF_INET6):
+        yield seccomp.ALLOW, "socket", equal(0, family)
+
+
+def _rules(allow_truncate: bool) -> Iterator[Rule]:
     for name in ALLOWED.split():
         yield seccomp.ALLOW, name
     for name in IGNORED.split():

@@ -78,8 +78,12 @@ def _preview_sheet(values: Any, formulas: Any, room: int) -> tuple[str, dict[str
     if table.get("header_row"):
         facts.append(f"header in row {table['header_row']}")
     head = "; ".join(facts)[:room]
-    cells = _cell_lines(rows, written, room - len(head) - len(table["text"]) - 2)
-    return "\n".join([head, *cells, table["text"]])[:room], table.get("columns") or {}
+    columns, described = table.get("columns") or {}, table["text"]
+    cells = _cell_lines(rows, written, room - len(head) - len(described) - 2)
+    if columns and cells and "…" not in cells:  # Every cell is shown, so statistics add nothing.
+        notes = [line for line in described.splitlines() if line.startswith("Note")]
+        described = "\n".join([f"As a table, its columns are {list(columns)}", *notes])
+    return "\n".join([head, *cells, described])[:room], columns
 
 
 def _first_rows(sheet: Any) -> list[list[Any]]:

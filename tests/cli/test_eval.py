@@ -1,0 +1,44 @@
+import json
+import subprocess
+
+import pytest
+
+from harness.model import cell
+from harness.service import RLMD, environment
+
+BOOK = """
+import openpyxl
+book = openpyxl.Workbook(); book.active["A1"] = "=6*7"; book.save("o.xlsx"); SUBMIT("o.xlsx")
+"""
+
+
+@pytest.mark.parametrize("where", ["here", "service"])
+def test_a_task_file_is_graded_and_added_up(service, model, tmp_path, where):
+    (tmp_path / "n.csv").write_text("n\n1\n2\n")
+    model.script("Evaluate the mean.", cell("SUBMIT(data.table().n.mean())"))
+    model.script("Evaluate a workbook.", cell(BOOK))
+    mean = {"task": "Evaluate the mean.", "input_files": ["n.csv"], "tolerance": {"answer": 0.01}}
+    cells = {"file": "o.xlsx", "sheet": "Sheet", "cells": {"A1": 42, "A2": None}}
+    tasks = [
+        mean | {"id": "near", "expected": {"answer": 1.505}},
+        mean | {"id": "far", "expected": {"answer": 1.52}},
+        {"task": "Evaluate a workbook.", "outputs": {"o.xlsx": "file"}, "expected": cells},
+    ]
+    (tmp_path / "tasks.jsonl").write_text("\n".join(map(json.dumps, tasks)))
+    options = ["--url", service.url] if where == "service" else []
+    done = subprocess.run(
+        [*RLMD, "eval", "tasks.jsonl", "--json", *options],
+        cwd=tmp_path,
+        env=environment(model.url),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1, done.stderr
+    report = json.loads(done.stdout)
+    assert [(r["id"], r["reason"]) for r in report["results"]] == [
+        ("near", None),
+        ("far", "answer is 1.5, not 1.52"),
+        ("line-3", None),
+    ]
+    assert (report["passed"], report["model_calls"], report["cost_usd"]) == (2, 3, None)
+    assert "1.505" not in model.requests("Evaluate the mean.")[-1].text
