@@ -1,0 +1,158 @@
+"""`rlmd doctor`: a real trial of each thing that the service stands on."""
+
+import platform
+import re
+import secrets
+import shutil
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from redis import RedisError
+
+from rlmd.errors import RlmdError, RunFailure, SetupError, StorageFailure
+from rlmd.redaction import Redactor
+from rlmd.settings import DEFAULT, Settings
+from rlmd.store.blobs import Blobs
+from rlmd.store.connection import connect
+
+PATIENCE_S = 120
+MODEL_TIMEOUT_S = 60
+OLDEST_REDIS = (6, 2)
+
+Trial = Callable[[Settings], str]
+"""Says what worked, or raises an RlmdError that says what to do."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    part: str
+    ok: bool
+    text: str
+
+
+def examine(settings: Settings) -> Iterator[Finding]:
+    trials = {"sandbox": try_sandbox, "redis": try_redis, "model": try_model, "store": try_store}
+    running = {part: _start(trial, settings) for part, trial in trials.items()}
+    redact, deadline = Redactor(settings), time.monotonic() + PATIENCE_S
+    for part, outcome in running.items():
+        ok = False
+        if wait([outcome], max(deadline - time.monotonic(), 0)).not_done:
+            text = f"Check its settings and the network: there was no answer in {PATIENCE_S} s."
+        elif error := outcome.exception():
+            text = str(error) if isinstance(error, RlmdError) else f"The trial failed: {error}"
+        else:
+            ok, text = True, outcome.result()
+        yield Finding(part, ok, " ".join(redact(text).split()))
+
+
+def try_sandbox(settings: Settings) -> str:
+    from rlmd_worker.sandbox.pool import SandboxPool
+
+    with SandboxPool(_data_dir(settings) / "scratch"):
+        return f"Landlock and seccomp confined a trial sandbox on Linux {platform.release()}."
+
+
+def try_redis(settings: Settings) -> str:
+    if not settings.redis_url:
+        return _try_private_redis()
+    try:
+        with connect(settings) as redis:
+            facts: Any = redis.info()
+    except RedisError as error:
+        raise SetupError(f"Start Redis, or fix RLMD_REDIS_URL: {error}") from None
+    version = _supported(str(facts["redis_version"]))
+    if facts.get("cluster_enabled"):
+        raise SetupError("Use a Redis without cluster mode.")
+    if facts.get("role") == "slave":
+        raise SetupError("Point RLMD_REDIS_URL at the primary: this Redis is a replica.")
+    if (policy := facts.get("maxmemory_policy", "noeviction")) != "noeviction":
+        raise SetupError(f"Set Redis's maxmemory-policy to noeviction: {policy} can drop runs.")
+    if not facts.get("aof_enabled"):
+        return f"Redis {version} answers. Set `appendonly yes`, or its crash can lose runs."
+    return f"Redis {version} answers, and keeps an append-only file."
+
+
+def try_model(settings: Settings) -> str:
+    settings.require_model()
+
+    from rlmd_worker.models.catalog import ModelCatalog
+    from rlmd_worker.ports import Message, Stop
+
+    alias = DEFAULT if DEFAULT in settings.models else next(iter(settings.models))
+    chosen = settings.models[alias]
+    once = chosen.model_copy(
+        update={"retries": 0, "timeout_s": min(chosen.timeout_s, MODEL_TIMEOUT_S)}
+    )
+    try:
+        with ModelCatalog({alias: once}, Redactor(settings)) as catalog:
+            model = catalog.get(alias)
+            # The usual limit, since a reasoning model may refuse a small one.
+            model.complete([Message("user", "Reply with OK.")], model.max_output_tokens, Stop())
+    except RunFailure as error:
+        raise SetupError(f"Check the name, address and key of {chosen.model}. {error}") from None
+    return f"{chosen.model} answered as '{alias}'."
+
+
+def try_store(settings: Settings) -> str:
+    if not settings.store_url:
+        _data_dir(settings)
+    folder, content = f"doctor-{secrets.token_hex(8)}", secrets.token_bytes(16)
+    # Not the URL, nor the client's own error, as either may hold a signature.
+    place = settings.store_folder or "the object store"
+    try:
+        blobs = Blobs.of(settings)
+        blobs.put(f"{folder}/trial", content)
+        kept = blobs.get(f"{folder}/trial")
+        blobs.delete_under(folder)
+    except (StorageFailure, OSError) as error:
+        raise SetupError(
+            f"Make {place} writable, or fix RLMD_STORE_URL and store_options. {error}"
+        ) from None
+    if kept != content:
+        raise SetupError(f"Choose another store: {place} gave back other bytes than it was given.")
+    return f"A blob was written, read and deleted in {place}."
+
+
+def _try_private_redis() -> str:
+    if not (program := shutil.which("redis-server") or shutil.which("valkey-server")):
+        raise SetupError("Install redis-server, or set RLMD_REDIS_URL. Only `rlmd run` needs none.")
+    banner = subprocess.run([program, "--version"], capture_output=True, text=True, check=True)
+    version = _supported(banner.stdout.partition("v=")[2].partition(" ")[0])
+    return f"`rlmd serve` will start a private one from {program}, version {version}."
+
+
+def _supported(version: str) -> str:
+    if tuple(map(int, re.findall(r"\d+", version))) < OLDEST_REDIS:
+        raise SetupError(
+            "Upgrade Redis to {}.{} or later: this is {}.".format(*OLDEST_REDIS, version)
+        )
+    return version
+
+
+def _data_dir(settings: Settings) -> Path:
+    """Made as the service makes it, since the service will keep its key there."""
+    try:
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(f"Choose another --data-dir: {error}.") from None
+    return settings.data_dir
+
+
+def _start(trial: Trial, settings: Settings) -> Future[str]:
+    outcome: Future[str] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(trial(settings))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    # An executor would wait at exit for a trial that hangs.
+    threading.Thread(target=run, daemon=True).start()
+    return outcome

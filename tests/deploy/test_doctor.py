@@ -1,0 +1,109 @@
+import errno
+import subprocess
+import threading
+from contextlib import contextmanager, suppress
+
+import pyseccomp
+import pytest
+import redis
+
+from harness.model import Reply, ScriptedModel
+from harness.service import PROVIDER_KEY, RLMD, Process, environment, free_port, wait_for
+from rlmd.cli import doctor
+from rlmd.errors import SetupError
+from rlmd.settings import Settings
+
+PASSWORD = "the-redis-password"
+
+
+def run_doctor(folder, variables, **options):
+    done = subprocess.run(
+        [*RLMD, "doctor"], cwd=folder, env=variables, capture_output=True, text=True, **options
+    )
+    lines = [line.split(maxsplit=2) for line in done.stdout.splitlines()]
+    assert [part for _, part, _ in lines] == ["sandbox", "redis", "model", "store"]
+    return done, {part: f"{verdict} {text}" for verdict, part, text in lines}
+
+
+@contextmanager
+def redis_server(folder, *options):
+    port = free_port()
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--requirepass", PASSWORD]
+    url = f"redis://:{PASSWORD}@127.0.0.1:{port}"
+
+    def answers():
+        with suppress(redis.ConnectionError), redis.Redis.from_url(url) as client:
+            return client.ping()
+
+    with Process([*command, *options], folder / "redis/log"):
+        wait_for(answers)
+        yield url
+
+
+def without_landlock():
+    rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
+    rules.add_rule(pyseccomp.ERRNO(errno.ENOSYS), "landlock_create_ruleset")
+    rules.load()
+
+
+def test_a_healthy_machine_passes_with_one_model_call(tmp_path):
+    with ScriptedModel(lambda _: "OK") as model:
+        done, found = run_doctor(tmp_path, environment(model.url))
+
+    assert done.returncode == 0, done.stdout
+    assert all(line.startswith("ok ") for line in found.values())
+    assert len(model.requests()) == 1
+    assert (tmp_path / "rlmd-data").stat().st_mode & 0o777 == 0o700
+    assert not list((tmp_path / "rlmd-data/store").iterdir())
+
+
+def test_each_fault_says_what_to_do_and_shows_no_secret(tmp_path):
+    (tmp_path / "file").touch()
+    refusal = Reply(status=429, error=f"No quota for\n{PROVIDER_KEY}")
+    with ScriptedModel(lambda _: refusal) as model, redis_server(tmp_path) as url:
+        wrong = url.replace(PASSWORD, "a-wrong-password")
+        variables = environment(model.url, RLMD_REDIS_URL=wrong, RLMD_STORE_URL="file/store")
+        done, found = run_doctor(tmp_path, variables, preexec_fn=without_landlock)
+
+    assert done.returncode == 1
+    assert all(line.startswith("FAIL ") for line in found.values())
+    assert "Linux 5.13" in found["sandbox"]
+    assert "RLMD_REDIS_URL" in found["redis"]
+    assert "No quota for [secret]" in found["model"]
+    assert "RLMD_STORE_URL" in found["store"]
+    assert len(model.requests()) == 1
+    assert PROVIDER_KEY not in done.stdout + done.stderr
+    assert "a-wrong-password" not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        (["--maxmemory-policy", "allkeys-lru"], "noeviction"),
+        (["--cluster-enabled", "yes", "--cluster-port", free_port()], "cluster mode"),
+    ],
+    ids=["evicting", "cluster"],
+)
+def test_a_redis_that_would_lose_runs_fails(tmp_path, options, advice):
+    with redis_server(tmp_path, *options) as url, pytest.raises(SetupError, match=advice):
+        doctor.try_redis(Settings(redis_url=url))
+
+
+def test_a_missing_redis_server_is_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SetupError, match="Install redis-server"):
+        doctor.try_redis(Settings(redis_url=None))
+
+
+def test_a_trial_that_hangs_does_not_hide_the_others(monkeypatch, tmp_path):
+    release = threading.Event()
+    monkeypatch.setattr(doctor, "PATIENCE_S", 1)
+    monkeypatch.setattr(doctor, "try_sandbox", lambda _: release.wait())
+    settings = Settings(data_dir=tmp_path, model=None, redis_url=None, store_url=None)
+
+    found = {finding.part: finding for finding in doctor.examine(settings)}
+    release.set()
+
+    assert not found["sandbox"].ok
+    assert "no answer" in found["sandbox"].text
+    assert "RLMD_MODEL" in found["model"].text
