@@ -1,1 +1,40 @@
 """A client for rlmd that needs only httpx."""
+
+from rlmd_client.client import Client
+from rlmd_client.errors import (
+    ApiError,
+    Conflict,
+    DownloadError,
+    Error,
+    Invalid,
+    NotFound,
+    RecipeRejected,
+    RunCancelled,
+    RunFailed,
+    StillRunning,
+    Unauthorized,
+    Unavailable,
+    Unreachable,
+    UsageError,
+)
+from rlmd_client.runs import Run
+
+__version__ = "0.1.0"
+__all__ = [
+    "ApiError",
+    "Client",
+    "Conflict",
+    "DownloadError",
+    "Error",
+    "Invalid",
+    "NotFound",
+    "RecipeRejected",
+    "Run",
+    "RunCancelled",
+    "RunFailed",
+    "StillRunning",
+    "Unauthorized",
+    "Unavailable",
+    "Unreachable",
+    "UsageError",
+]

@@ -4,26 +4,24 @@ import json
 from pathlib import Path
 
 from rlmd.cli.options import read_file
+from rlmd.cli.task_files import local_file, located_inputs, read_spec
 from rlmd.cli.turns import TurnPrinter
 from rlmd.contract.documents import parse_json, validate
 from rlmd.contract.events import RunFinished, RunPrepared, RunQueued
-from rlmd.contract.handles import FileHandle, Handle, map_handles
 from rlmd.contract.history import parse_trajectory
 from rlmd.contract.ids import new_id
 from rlmd.contract.recipes import Recipe
 from rlmd.contract.run import Run
-from rlmd.contract.semantic_models import SemanticModelHandle
-from rlmd.contract.spec import RunSpec
 from rlmd.errors import Invalid, RequestError
 from rlmd.logs import configure_logs
-from rlmd.settings import Settings
+from rlmd.settings import ModelSettings, Settings
 from rlmd.store.admission import check_choices
 from rlmd.store.offer import Offer
 from rlmd_worker.local import ARTIFACTS, LocalRun, run_locally
 
 
 def plan_run(task: Path, settings: Settings, out: Path) -> LocalRun:
-    spec = validate(RunSpec, parse_json(read_file(task)))
+    spec = read_spec(task, lambda name: _alias_of(name, settings))
     plan = None
     if spec.recipe is not None:
         exported = parse_json(read_file(task.parent / spec.recipe))
@@ -33,17 +31,19 @@ def plan_run(task: Path, settings: Settings, out: Path) -> LocalRun:
     check_choices(spec, settings, offer)
     if spec.webhook:
         raise Invalid("is only sent by the service", field="webhook")
-
-    def located(where: str, handle: Handle) -> dict[str, object]:
-        if "://" not in handle.reference and not isinstance(handle, SemanticModelHandle):
-            handle.reference = str((task.parent / handle.reference).absolute())
-            if isinstance(handle, FileHandle) and not Path(handle.reference).is_file():
-                raise Invalid(f"{handle.reference} is not a file", field=f"inputs.{where}")
-        return handle.model_dump(by_alias=True, exclude_unset=True)
-
-    spec.inputs = map_handles(spec.inputs, located)
+    spec.inputs = located_inputs(
+        spec, task.parent, lambda where, handle: str(local_file(task.parent, where, handle))
+    )
     queued = RunQueued(run_id=new_id("run"), spec=spec, plan=plan)
     return LocalRun(queued, out / queued.run_id)
+
+
+def _alias_of(name: str, settings: Settings) -> str:
+    """A litellm name that no alias stands for is set up as `RLMD_MODEL` would be."""
+    aliases = (alias for alias, model in settings.models.items() if model.model == name)
+    alias = name if name in settings.models else next(aliases, name)
+    settings.models.setdefault(alias, ModelSettings(model=name, api_base=settings.model_api_base))
+    return alias
 
 
 def plan_replay(trajectory: Path, inputs: Path | None, out: Path) -> LocalRun:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from rlmd.cli.options import LOCAL_URL, Url, read_file
+from rlmd.cli.options import LOCAL_URL, Url, read_file, settings_from
 
 app = typer.Typer(help="Review and change guidelines.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -91,9 +91,10 @@ def ingest(
 
 
 def _call(url: str, method: str, path: str, **request: Any) -> Any:
-    from rlmd.cli.remote import call
+    from rlmd.cli.remote import connect
 
-    return call(url, method, path, **request)
+    with connect(url, settings_from()) as client:
+        return client.request(method, path, **request)
 
 
 def _change(url: str, guideline_id: str, **changes: Any) -> None:

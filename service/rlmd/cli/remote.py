@@ -1,28 +1,115 @@
 """Calling a running service from the command line."""
 
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
-import httpx
+from pydantic import ValidationError
 
-from rlmd.errors import RequestError, SetupError
+import rlmd_client
+from rlmd.cli.options import read_file
+from rlmd.cli.task_files import local_file, located_inputs, read_spec
+from rlmd.cli.turns import TurnPrinter, inert
+from rlmd.contract.events import EVENT
+from rlmd.contract.handles import FileHandle
+from rlmd.errors import Invalid, RequestError, SetupError
 from rlmd.keys import read_default_key
-from rlmd.settings import load_settings
+from rlmd.settings import Settings
+from rlmd_client import Client, Run
 
 
-def call(url: str, method: str, path: str, **request: Any) -> httpx.Response:
-    settings = load_settings()
+@contextmanager
+def connect(url: str, settings: Settings) -> Iterator[Client]:
     if not (key := read_default_key(settings)):
         raise SetupError("Set RLMD_API_KEY, or RLMD_DATA_DIR to the service's data folder.")
-    headers = {"Authorization": f"Bearer {key}"}
     try:
-        response = httpx.request(
-            method, url.rstrip("/") + path, headers=headers, timeout=90, **request
-        )
-    except httpx.HTTPError as error:
-        raise SetupError(f"Start the service or set --url: {url} gave {error!r}.") from None
-    if response.is_error:
-        is_problem = "problem+json" in response.headers.get("content-type", "")
-        raise RequestError(
-            response.json()["detail"] if is_problem else f"HTTP {response.status_code}"
-        )
-    return response
+        with Client(url, key) as client:
+            yield client
+    except rlmd_client.Unreachable as error:
+        raise SetupError(f"Start the service or set --url: {error}.") from None
+    except rlmd_client.Error as error:
+        raise RequestError(inert(str(error))) from None
+
+
+def submit(client: Client, task: Path, out: Path) -> Run:
+    def refer(where: str, handle: FileHandle) -> str | Path:
+        path = Path(handle.reference)
+        if handle.is_upload or (path.is_absolute() and not path.exists()):
+            return handle.reference  # It is the service's to find.
+        return local_file(task.parent, where, handle)
+
+    spec = read_spec(task)
+    fields = spec.model_dump(exclude_unset=True)
+    fields["inputs"] = located_inputs(spec, task.parent, refer)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RequestError(f"Choose another --out: {error}.") from None
+    if not (spec.recipe and (exported := task.parent / spec.recipe).is_file()):
+        return client.submit(**fields)
+    recipe_id = client.request("POST", "/recipes/import", content=read_file(exported)).json()["id"]
+    try:
+        return client.submit(**fields | {"recipe": recipe_id})
+    finally:  # A run keeps its own copy of the script.
+        client.request("DELETE", f"/recipes/{recipe_id}")
+
+
+def follow(client: Client, run: Run, out: Path, as_json: bool, *, owned: bool) -> bool:
+    """Shows and keeps what a local run would, and says whether the run succeeded."""
+    printer, folder = TurnPrinter(quiet=as_json), out / run.id
+    printer.note(run.id)
+    try:
+        _show_turns(run, printer, owned)
+        folder.mkdir(parents=True, exist_ok=True)
+        trajectory = client.request("GET", f"/runs/{run.id}/trajectory").content
+        (folder / "trajectory.jsonl").write_bytes(trajectory)
+        saved = run.download(folder / "artifacts") if run.status == "succeeded" else {}
+    except (rlmd_client.Error, OSError) as error:
+        print(f"rlmd: {inert(str(error))} Try `rlmd runs {run.id}`.", file=sys.stderr)
+        return False
+    for artifact in run.artifacts:
+        artifact["url"] = saved[artifact["name"]].as_uri()
+    printer.note(f"The trajectory and any artifacts are in {folder}")
+    if as_json or run.payload is not None:
+        _print_json(run.data if as_json else run.payload)
+    return run.status == "succeeded"
+
+
+def list_runs(
+    client: Client, status: str | None, metadata: list[str], limit: int, as_json: bool
+) -> None:
+    wanted = dict(pair.split("=", 1) for pair in metadata if "=" in pair)
+    if len(wanted) < len(metadata):
+        raise Invalid("write each as name=value, with each name once", field="--metadata")
+    runs = islice(client.runs(status=status, metadata=wanted), limit)
+    if as_json:
+        _print_json([run.data for run in runs])
+        return
+    for run in runs:
+        created = run.created_at[:19]
+        print(f"{run.id}  {created}Z  {run.status:9}  {run.turns:3} turns  {inert(run.title)}")
+
+
+def _show_turns(run: Run, printer: TurnPrinter, owned: bool) -> None:
+    seen = 0
+    while True:
+        try:
+            for event in run.events(seen):
+                seen = event["number"]
+                with suppress(ValidationError):  # A newer service has types that we lack.
+                    printer.show(EVENT.validate_python(event))
+            return
+        except KeyboardInterrupt:
+            if not owned:
+                raise
+            owned = False  # A second interrupt leaves at once.
+            with suppress(rlmd_client.Conflict):  # It ended first.
+                run.cancel()
+
+
+def _print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, ensure_ascii=False))

@@ -1,0 +1,148 @@
+"""The client."""
+
+import os
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from rlmd_client.connection import Connection
+from rlmd_client.errors import Conflict, Error, Invalid, RecipeRejected, RunFailed, UsageError
+from rlmd_client.runs import Run, route_of
+from rlmd_client.specs import as_json, contract, readable
+from rlmd_client.validators import as_validator
+
+LOCAL_URL = "http://127.0.0.1:8000"
+
+
+class Client:
+    """`url` and `key` default to `RLMD_URL` and `RLMD_API_KEY`.
+
+    Passing failures are retried for `retry_s` seconds.
+    """
+
+    def __init__(self, url: str | None = None, key: str | None = None, *, retry_s: float = 120):
+        url = url or os.environ.get("RLMD_URL") or LOCAL_URL
+        key = os.environ.get("RLMD_API_KEY", "") if key is None else key
+        self._connection = Connection(url.strip(), key.strip(), retry_s)
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def run(self, task: str | None = None, **spec: Any) -> Run:
+        """Submits and waits. An interrupt cancels the run, since the caller has no hold on it."""
+        run = self.submit(task, **spec)
+        try:
+            return run.wait()
+        except KeyboardInterrupt:
+            with suppress(Conflict):  # It ended first.
+                run.cancel()
+            raise
+
+    def submit(
+        self,
+        task: str | None = None,
+        *,
+        inputs: Mapping[str, Any] | None = None,
+        outputs: Mapping[str, Any] | Sequence[str] | None = None,
+        validators: Sequence[Callable[..., Any] | Mapping[str, Any]] | None = None,
+        idempotency_key: str | None = None,
+        **fields: Any,
+    ) -> Run:
+        """Starts a run. Other keywords are fields of the spec, such as `limits` or `recipe`."""
+        if not isinstance(validators, list | tuple | None):
+            raise UsageError("validators must be a list.")
+        sources = validators and [as_validator(validator) for validator in validators]
+        spec = _given(task=task, inputs=inputs, outputs=contract(outputs), validators=sources)
+        spec |= _given(**fields)
+        # The first pass only notes the files, so that a fault is found before any is sent.
+        uploads: dict[Path, str] = {}
+        body = _body(spec, lambda path: uploads.setdefault(path, ""))
+        if uploads and idempotency_key:
+            raise UsageError(
+                "A repeat would upload the files anew, and so differ from the first request. "
+                "With an idempotency_key, pass the handles that `upload` gives."
+            )
+        headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
+        try:
+            for path in uploads:
+                uploads[path] = self.upload(path)["$file"]
+            body = _body(spec, uploads.__getitem__) if uploads else body
+            started = self._connection.json("POST", "/runs", json=body, headers=headers)
+        except Invalid:
+            with suppress(Error):
+                for file_id in filter(None, uploads.values()):
+                    self.request("DELETE", f"/files/{file_id}")
+            raise
+        return Run(self._connection, started)
+
+    def upload(self, path: str | os.PathLike[str]) -> dict[str, str]:
+        """Sends a file once, and gives a handle that any number of runs can take as an input."""
+        path = readable(path, "upload")
+        with path.open("rb") as file:
+            form = {"file": (path.name, file)}
+            stored = self._connection.json("POST", "/files", files=form, repeatable=True)
+        return {"$file": stored["id"]}
+
+    def get(self, run_id: str) -> Run:
+        return Run(self._connection, self._connection.json("GET", route_of(run_id)))
+
+    def runs(
+        self, *, status: str | None = None, metadata: Mapping[str, str] | None = None
+    ) -> Iterator[Run]:
+        """Newest first, fetched a page at a time."""
+        pairs = [f"{name}={value}" for name, value in (metadata or {}).items()]
+        for summary in self._items("/runs", status=status, metadata=pairs):
+            yield Run(self._connection, summary)
+
+    def make_recipe(self, run: Run | str) -> dict[str, Any]:
+        """Turns a run that succeeded into a recipe, and waits until that is ready."""
+        new = {"run_id": run.id if isinstance(run, Run) else run}
+        recipe = self._connection.json("POST", "/recipes", json=new)
+        with suppress(RunFailed):  # The recipe has the reason.
+            self.get(recipe["build_run_id"]).wait()
+        recipe = self._connection.json("GET", f"/recipes/{recipe['id']}")
+        if recipe["status"] == "rejected":
+            raise RecipeRejected(recipe["reason"])
+        return recipe
+
+    def guidelines(self, *, scope: str | None = None) -> Iterator[dict[str, Any]]:
+        return self._items("/guidelines", scope=scope)
+
+    def add_guideline(self, text: str, **fields: Any) -> dict[str, Any]:
+        return self._connection.json("POST", "/guidelines", json={"text": text, **fields})
+
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """Any route, with the key, safe retries and typed errors. Options are those of httpx."""
+        return self._connection.request(method, path, **options)
+
+    def _items(self, path: str, **filters: Any) -> Iterator[dict[str, Any]]:
+        cursor = None
+        while True:
+            page = self._connection.json("GET", path, params=_given(**filters, cursor=cursor))
+            yield from page["items"]
+            if not (cursor := page["next"]):
+                return
+
+
+def _body(spec: dict[str, Any], upload: Callable[[Path], str]) -> dict[str, Any]:
+    def refuse(path: Path) -> str:
+        raise UsageError(f"{path} can be given only among the inputs.")
+
+    return {
+        name: as_json(value, name, upload if name == "inputs" else refuse)
+        for name, value in spec.items()
+    }
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,108 @@
+"""A run, as its caller holds it."""
+
+import math
+import time
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from rlmd_client import downloads, events, notebook
+from rlmd_client.connection import Connection
+from rlmd_client.errors import Error, Invalid, NotFound, RunCancelled, RunFailed, StillRunning
+
+HOLD_S = 50  # Under the minute after which many proxies drop a silent request.
+
+
+def route_of(run_id: str) -> str:
+    return f"/runs/{quote(run_id, safe='')}"
+
+
+class Run:
+    """Each field of the API's run is an attribute, and `data` holds them all."""
+
+    id: str
+    status: str
+    payload: Any
+    error: Any
+    artifacts: list[dict[str, Any]]
+
+    def __init__(self, connection: Connection, data: dict[str, Any]) -> None:
+        self._connection, self.data = connection, data
+        self._route = route_of(data["id"])
+
+    def __getattr__(self, name: str) -> Any:
+        data = vars(self).get("data", {})
+        is_summary = data and "payload" not in data
+        if is_summary and name not in data and not name.startswith("_"):
+            data = self.refresh().data
+        if name not in data:
+            raise AttributeError(f"A run has no {name!r}.")
+        return data[name]
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id} {self.status}>"
+
+    def _repr_html_(self) -> str | None:
+        try:
+            with self._connection.open("GET", f"{self._route}/inspect") as response:
+                return notebook.framed(response.read().decode())
+        except Error:
+            return None  # The notebook then shows the plain form.
+
+    def refresh(self) -> "Run":
+        self.data = self._connection.json("GET", self._route)
+        return self
+
+    def wait(self, timeout_s: float = math.inf) -> "Run":
+        """Returns once the run has succeeded. An interrupt or a timeout leaves it running."""
+        deadline, progress = time.monotonic() + timeout_s, notebook.Progress()
+        progress.show(self.data)
+        while True:
+            asked_at = time.monotonic()
+            left_s = max(deadline - asked_at, 0)
+            self._poll(math.ceil(min(left_s, 1 if progress.is_shown else HOLD_S)))
+            progress.show(self.data)
+            if self.status == "succeeded":
+                return self
+            if self.error:
+                raise (RunCancelled if self.status == "cancelled" else RunFailed)(self)
+            if time.monotonic() >= deadline:
+                raise StillRunning(f"{self.id} is still {self.status} after {timeout_s} s.")
+            # A proxy may drop `Prefer`, and the answer then comes at once.
+            time.sleep(max(asked_at + 1 - time.monotonic(), 0))
+
+    def events(self, after: int = 0) -> Iterator[dict[str, Any]]:
+        """Each event past number `after`, once and in order, until the run ends."""
+        yield from events.follow(self._connection, f"{self._route}/events", after)
+        self.refresh()
+
+    def cancel(self) -> "Run":
+        self.data = self._connection.json("POST", f"{self._route}/cancel", repeatable=True)
+        return self
+
+    def download(
+        self, folder: str | PathLike[str], *names: str, overwrite: bool = False
+    ) -> dict[str, Path]:
+        """Waits for the run, then saves the named artifacts, or all. Gives their paths by name."""
+        if self.status != "succeeded":
+            self.wait()
+        known = {artifact["name"]: artifact for artifact in self.artifacts}
+        if absent := set(names) - known.keys():
+            detail = f"The run has no artifact {min(absent)!r}."
+            raise NotFound(404, {"code": "not_found", "detail": detail})
+        route = f"{self._route}/artifacts"
+        return {
+            name: downloads.save(self._connection, route, known[name], Path(folder), overwrite)
+            for name in names or known
+        }
+
+    def _poll(self, hold_s: int) -> None:
+        headers = {"Prefer": f"wait={hold_s}"}
+        try:
+            self.data = self._connection.json("GET", f"{self._route}/result", headers=headers)
+        except Invalid as error:
+            if "run" not in error.problem:
+                raise
+            self.data = error.problem["run"]
