@@ -278,6 +278,23 @@ def test_formulas_past_the_work_limit_are_left_but_running_totals_are_not(monkey
     assert all(values[f"C{r}"] is None for r in range(1, 101))
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ('=SUMIF($F$2:$XFD$2,"a",$F3:$XFD3)', 5),
+        ('=SUMIF(F2:XFD2,"a",F3)', 5),
+        ('=SUMIF(G2:XFD2,"<>a",F3:XFC3)', 5),
+        ('=SUMIFS(F3:XFD3,F2:XFD2,"a",F3:XFD3,">"&AVERAGEIF(F2:XFD2,"a",F3:XFD3))', 4),
+        ('=IF(COUNTIFS(F2:XFD2,"a",F3:XFD3,">1")>0,COLUMNS(F2:XFD2))', 16379),
+        ('=2*COUNTIFS(F2:XFD2,"<>a",F3:XFD3,"<>2")', 2 * 16376),
+        ('=COUNTIFS(F2:XFD3,"")', 2 * 16376),
+    ],
+)
+def test_ranges_that_reach_far_past_the_used_columns(text, value):
+    cells = {"F2": "a", "G2": "b", "H2": "a", "F3": 1, "G3": 2, "H3": 4, "B3": text}
+    assert outcome(settle_values(build(cells), None, {})) == {"B3": value}
+
+
 @pytest.mark.parametrize("seed", range(15))
 def test_random_sums_match_a_direct_calculation(seed):
     rng, columns = random.Random(seed), "ABCDEFG"

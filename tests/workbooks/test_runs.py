@@ -73,3 +73,18 @@ def test_a_merge_that_breaks_never_accepts(solve):
     run, _ = solve(code + "\nSUBMIT('done')", limits={"max_turns": 1})
     assert run["status"] == "failed"
     assert {check["name"]: check["verdict"] for check in run["checks"]}["workbook"] == "error"
+
+
+def test_a_slow_engine_costs_only_the_values(api, solve, upload):
+    # The cell in the last column keeps the ranges at their full width, which takes minutes.
+    code = """ws = wb['Sales']
+ws['XFD30'] = 1
+ws['A31'] = '=SUMIF(A29:XFD29,"<>x",A30:XFD30)'
+wb.save('out.xlsx'); SUBMIT('out.xlsx')"""
+    run, task = solve(
+        EDIT.format("book") + code, inputs={"book": upload}, limits={"turn_timeout_s": 3}
+    )
+    assert run["outcome"] == "success", task.feedback
+    assert {"Sales!D5", "Sales!A31"} <= set(run["workbooks"][0]["left_for_excel"]["items"])
+    sales = load(artifact(api, run, "out.xlsx"), data_only=True)["Sales"]
+    assert (sales["B2"].value, sales["D5"].value) == (12, None)

@@ -13,6 +13,7 @@ NAME = "workbook"
 WORKBOOKS = (".xlsx", ".xlsm")
 # A merge takes longer than the load and save that it repeats, and those had a whole turn.
 TURNS_OF_TIME = 3
+ENGINE_S = 20.0
 MESSAGE_CHARACTERS = 3000
 
 
@@ -37,13 +38,19 @@ def check_workbooks(
         files = freeze_files(folder, staging, {}, sandboxes.disk_mb * 2**20, sandboxes.stop)
         delivered.update({file.name: file for file in files})
 
-    result = sandboxes.call(
-        "workbooks.delivery:deliver_workbooks",
-        {"folder": str(submission.folder), "replaced": replaced, "known": made | originals},
-        readable=[submission.folder],
-        collect=collect,
-        timeout_s=sandboxes.spec.limits.turn_timeout_s * TURNS_OF_TIME,
-    )
+    arguments = {"folder": str(submission.folder), "replaced": replaced, "known": made | originals}
+    turn_s = sandboxes.spec.limits.turn_timeout_s
+    # If the engine runs out of time or memory, or crashes, the values are left for Excel.
+    for engine_s in (min(ENGINE_S, turn_s), 0):
+        result = sandboxes.call(
+            "workbooks.delivery:deliver_workbooks",
+            arguments | {"engine_s": engine_s},
+            readable=[submission.folder],
+            collect=collect,
+            timeout_s=turn_s * TURNS_OF_TIME,
+        )
+        if result.ending in ("ok", "error"):
+            break
     if result.ending != "ok":
         why = (result.error or result.ending).strip()[-500:]
         message = f"{', '.join(replaced)} could not be checked for losses: {why}"

@@ -35,6 +35,7 @@ class Book:
     offsets: dict[Cell, int] = field(default_factory=dict)  # Of formula and array cells' XML.
     hidden_rows: set[tuple[int, int]] = field(default_factory=set)
     last_rows: dict[int, int] = field(default_factory=dict)
+    last_columns: dict[int, int] = field(default_factory=dict)
     dates_from_1904: bool = False
     rounds_as_shown: bool = False
     may_be_stale: bool = False
@@ -89,6 +90,7 @@ def read_cells(book: Book) -> Book:
         book.offsets |= sheet.offsets
         book.hidden_rows |= {(index, row) for row in sheet.hidden_rows}
         book.last_rows[index] = sheet.row
+        book.last_columns[index] = max((c[2] for c in (*sheet.values, *sheet.offsets)), default=0)
     return book
 
 

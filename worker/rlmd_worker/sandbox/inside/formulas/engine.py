@@ -1,5 +1,6 @@
 """Calculation by formualizer, which is given plain values and references but never the file."""
 
+import faulthandler
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,6 +13,7 @@ from openpyxl.utils.cell import get_column_letter
 
 from .book import Book
 from .cells import COLUMNS, ROWS, Area, Cell, Error, Value
+from .narrowing import BY_CRITERIA, narrowed
 from .plans import Part, Plan, is_summed
 from .references import Reference
 
@@ -80,6 +82,19 @@ def calculate(book: Book, plans: Mapping[Cell, Plan], *, apart: bool) -> dict[Ce
 
 
 @contextmanager
+def time_limit(seconds: float | None) -> Iterator[None]:
+    """Ends the whole process when the time is up, as the engine cannot be interrupted."""
+    if seconds is None:
+        yield
+        return
+    faulthandler.dump_traceback_later(seconds, exit=True)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+@contextmanager
 def _surviving_failure() -> Iterator[None]:
     try:
         yield
@@ -104,12 +119,18 @@ def _calculate(book: Book, plans: Mapping[Cell, Plan], home: str) -> dict[Cell, 
     )
     ties = {plan: plan.ties if home == "S" else [] for plan in set(plans.values())}
     sums = _Sums(workbook)
+
+    def text(plan: Plan, parts: list[Part], row: int, column: int) -> str:
+        if plan.calls & BY_CRITERIA:
+            parts = narrowed(parts, row, column, book.last_columns)
+        return _text(parts, row, column, sums)
+
     for (sheet, row, column), plan in plans.items():
-        text = _text(plan.parts, row, column, sums)
-        workbook.set_formula(f"{home}_{sheet}", row, column, f"={text}")
+        formula = text(plan, plan.parts, row, column)
+        workbook.set_formula(f"{home}_{sheet}", row, column, f"={formula}")
         if ties[plan]:
             tests = (
-                _NEAR_TIE.format(_text(left, row, column, sums), _text(right, row, column, sums))
+                _NEAR_TIE.format(text(plan, left, row, column), text(plan, right, row, column))
                 for left, right in ties[plan]
             )
             workbook.set_formula(f"T_{sheet}", row, column, f"={'+'.join(tests)}")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from .cells import COLUMNS, ROWS, Area, Cell
-from .references import Reference
+from .references import Reference, Unresolved
 
 Part = str | Reference
 
@@ -42,3 +42,18 @@ class Plan:
 
 def is_summed(parts: list[Part], index: int) -> bool:
     return index > 0 and parts[index - 1] == "SUM(" and parts[index + 1 : index + 2] == [")"]
+
+
+def arguments_of(parts: list[Part], start: int) -> list[range]:
+    """Where the arguments lie of the call that opens at `start`."""
+    spans, first, depth = [], start + 1, 0
+    for index in range(first, len(parts)):
+        part = parts[index]
+        if depth == 0 and part in (",", ")"):
+            spans.append(range(first, index))
+            first = index + 1
+            if part == ")":
+                return spans
+        elif isinstance(part, str):
+            depth += part.endswith("(") - (part == ")")
+    raise Unresolved

@@ -25,6 +25,10 @@ class Reference(NamedTuple):
     bottom: Edge
     right: Edge
 
+    @classmethod
+    def to(cls, area: Area) -> "Reference":
+        return cls(area.sheet, *((edge, False) for edge in area[1:]))
+
     @property
     def is_cell(self) -> bool:
         return self.top == self.bottom and self.left == self.right

@@ -8,6 +8,7 @@ from openpyxl.utils.cell import get_column_letter
 
 from .book import Book, open_book, read_cells
 from .cells import Area, Cell, Error, Value
+from .engine import time_limit
 from .functions import PREFIXES
 from .graph import Graph
 from .patch import patched
@@ -34,12 +35,16 @@ def settle_values(
     original: bytes | None,
     changed: Mapping[str, Set[tuple[int, int]]],
     moved: Moved | None = None,
+    engine_s: float | None = None,
 ) -> Settled:
     """Gives each formula that the edit can affect a trusted value, or none.
 
     In `edited`, untouched formulas carry their original values and new ones carry none. `changed`
     holds the (row, column) of each edited cell by sheet, and `moved` maps a cell of `original` to
     its place in `edited` if rows, columns or sheets were added, removed or renamed.
+
+    If calculating takes more than `engine_s` seconds, the process exits. With 0, nothing is
+    calculated.
     """
     book = open_book(edited)
     if not book.has_formulas():
@@ -66,8 +71,11 @@ def settle_values(
     if not affected:
         return Settled(edited)
 
-    record = try_engine(places, old_plans) if places else Record()
-    results = trusted_values(book, plans, graph, affected, new, record)
+    results: dict[Cell, Value] = {}
+    if engine_s != 0:
+        with time_limit(engine_s):
+            record = try_engine(places, old_plans) if places else Record()
+            results = trusted_values(book, plans, graph, affected, new, record)
     affected.update(c for c, anchor in arrays.items() if anchor in affected and c not in edits)
     values: dict[Cell, Value | None] = {cell: results.get(cell) for cell in sorted(affected)}
     before = {places(c): places.before.values.get(c) for c in old_plans} if places else {}

@@ -25,6 +25,7 @@ _LOSSES_TOLD = 8
 class Delivery:
     known: Mapping[str, tuple[str, Path]]
     """The name and path of each file that a workbook may come from, by its SHA-256."""
+    engine_s: float | None = None
     reports: list[dict[str, Any]] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
 
@@ -77,7 +78,7 @@ class Delivery:
             return content
         moved = merge.moved if merge and merge.has_moved else None
         merged = book.to_bytes()
-        settled = settle_values(merged, original, findings.changed, moved)
+        settled = settle_values(merged, original, findings.changed, moved, self.engine_s)
         errors = [f"{cell}: {error}" for cell, error in settled.errors.items()]
         self.reports.append(
             {
@@ -105,10 +106,11 @@ class Delivery:
 
 
 def deliver_workbooks(
-    folder: str, replaced: dict[str, str | None], known: dict[str, list[str]]
+    folder: str, replaced: dict[str, str | None], known: dict[str, list[str]], engine_s: float
 ) -> dict[str, Any]:
     """Writes the delivered form of each file that is named in `replaced`, under its position."""
-    delivery = Delivery({digest: (name, Path(path)) for digest, (name, path) in known.items()})
+    files = {digest: (name, Path(path)) for digest, (name, path) in known.items()}
+    delivery = Delivery(files, engine_s)
     for position, (name, replaces) in enumerate(replaced.items()):
         path = Path(folder, name)
         if name.lower().endswith(SUFFIXES) or _holds_workbooks(path):
