@@ -29,8 +29,8 @@ class Progress:
 
 
 def framed(page: str) -> str:
-    """With no `allow-same-origin`, the page cannot reach the notebook or its kernel."""
+    """The page needs no script, and the empty `sandbox` keeps it from the notebook."""
     return (
-        f'<iframe title="rlmd run" sandbox="allow-scripts" srcdoc="{html.escape(page)}" '
+        f'<iframe title="rlmd run" sandbox="" srcdoc="{html.escape(page)}" '
         'style="width: 100%; height: 40rem; border: 0; resize: vertical"></iframe>'
     )

@@ -201,3 +201,9 @@ def test_messages_survive_any_chunking(texts, size, end):
     stream = "".join([*lines, f'data: "unfinished"{end}']).encode()
     chunks = (stream[at : at + size] for at in range(0, len(stream), size))
     assert [json.loads(data) for data in messages(chunks) if data] == texts
+
+
+def test_a_typed_answer_makes_no_recipe(client, task):
+    run = client.run(**task("SUBMIT('blue')").spec, inputs={"a": 1})
+    with pytest.raises(rlmd_client.RecipeRejected, match="answer"):
+        client.make_recipe(run)

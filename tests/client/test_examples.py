@@ -80,6 +80,5 @@ def test_the_notebook(service, model, root, tmp_path, monkeypatch):
     assert len(list(tmp_path.glob("files/run_*/report.csv"))) == 1
     assert KEY not in json.dumps(notebook)
     [frame] = (o.data["text/html"] for o in outputs if "text/html" in o.get("data", {}))
-    assert (frame.count("<"), "allow-same-origin" in frame) == (2, False)
-    assert " sandbox=" in frame
+    assert (frame.count("<"), ' sandbox="" ' in frame) == (2, True)
     assert "Total the orders of each shop" in html.unescape(frame)
