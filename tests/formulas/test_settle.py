@@ -295,6 +295,63 @@ def test_ranges_that_reach_far_past_the_used_columns(text, value):
     assert outcome(settle_values(build(cells), None, {})) == {"B3": value}
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ('=SUMIF(A:A,"<>x",B:B)', 12),
+        ('=SUMIF(Z!A1:A4,"",B1:B4)', 17),
+        ('=COUNTIFS(A1:A70,"<>x")', 69),
+        ('=COUNTIFS(Z!A:A,"",B:B,">0")', 3),
+        ("=MATCH(9^9,B:B)", None),
+        ("=MATCH(A4,B1:B4,0)", None),
+        ('=IFERROR(VLOOKUP(A4,A1:B2,2,0),"none")', "none"),
+        ("=SUMPRODUCT(A1:A2,B1:B2)", None),
+        ("=SUMPRODUCT(B1:B4,B1:B4)", 99),
+        ('=COUNTIF(B1:B4,">50%")', None),
+        ('=TEXT(5551234,"000-0000")', None),
+        ('=TEXT(-5,"0;(0)")', "(5)"),
+        ('=TEXTJOIN(",",FALSE,A1:A9)', None),
+        ('=PROPER("2nd")', None),
+        ("=SUMPRODUCT(COUNTIF(B1:B4,B1:B2))", None),
+    ],
+)
+def test_where_the_engine_alone_would_be_wrong(text, value):
+    cells = {"A1": "x", "A2": "7", "B1": 5, "B2": 7, "B3": 0, "B4": 5, "My data!A1": text}
+    cells["My data!A1"] = re.sub(r"(?<![!:])\b([AB]\d*:[AB]\d*|A4)", r"S!\1", text)
+    assert outcome(settle_values(build(cells), None, {})) == {"My data!A1": value}
+
+
+OLD = {"A1": "north", "A2": 2, "B1": ("A1+1", "#VALUE!"), "B2": ("ADDIN(A2)", 4), "B3": "=OLD()"}
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ("=A1*2", "#VALUE!"),
+        ("=INDEX(A1:A2,5)", "#REF!"),
+        ("=SUMM(A2)", "no function SUMM"),
+        ("=IF(A1=north,1,0)", "north is not defined"),
+        ("=Missing!A1", "no sheet Missing"),
+        ("=SUM(Sales[Qty])", "Sales[Qty]"),
+        ("=[@Qty]*2", "#This Row"),
+        ("=IF(A2;1;0)", ";"),
+        ("=SUM(A2", "brackets"),
+    ],
+)
+def test_mistakes_in_written_formulas(text, told):
+    ((cell, mistake),) = edit(OLD, {"C1": text}).mistakes.items()
+    assert cell == "S!C1" and told in mistake
+
+
+@pytest.mark.parametrize(
+    "text",
+    """=NA() =A2/0 =MATCH(9,A1:A2,0) =B1*2 =A1+1 =ADDIN(1) =LET(x,A2,x*TODAY()) =[1]Rates!A1
+    =SUM(OFFSET(A2,0,0),{1;2}) =INDIRECT("a;(") =Rate*RAND()""".split(),  # noqa: SIM905
+)
+def test_what_is_no_mistake(text):
+    assert edit(OLD, {"C1": text, "C2": "=C1"}, names={"Rate": "S!$A$2"}).mistakes == {}
+
+
 @pytest.mark.parametrize("seed", range(15))
 def test_random_sums_match_a_direct_calculation(seed):
     rng, columns = random.Random(seed), "ABCDEFG"

@@ -88,3 +88,20 @@ wb.save('out.xlsx'); SUBMIT('out.xlsx')"""
     assert {"Sales!D5", "Sales!A31"} <= set(run["workbooks"][0]["left_for_excel"]["items"])
     sales = load(artifact(api, run, "out.xlsx"), data_only=True)["Sales"]
     assert (sales["B2"].value, sales["D5"].value) == (12, None)
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        ("wb['Sales']['A31'] = '=NA()'; wb.save('out.xlsx')", None),
+        ("accept_losses('out.xlsx', 'An add-in has it.')", "An add-in has it."),
+    ],
+)
+def test_a_wrong_formula_is_sent_back(solve, upload, answer, reason):
+    wrong = "wb['Sales']['A31'] = '=SUMM(B2:B3)'; wb.save('out.xlsx'); SUBMIT('out.xlsx')"
+    run, task = solve(
+        EDIT.format("book") + wrong, f"{answer}; SUBMIT('out.xlsx')", inputs={"book": upload}
+    )
+    assert "Sales!A31: #NAME?" in task.feedback[0]
+    assert run["outcome"] == "success_with_recovery"
+    assert run["workbooks"][0]["loss_reason"] == reason

@@ -13,7 +13,7 @@ from openpyxl.utils.cell import get_column_letter
 
 from .book import Book
 from .cells import COLUMNS, ROWS, Area, Cell, Error, Value
-from .narrowing import BY_CRITERIA, narrowed
+from .narrowing import BY_CRITERIA, Narrower
 from .plans import Part, Plan, is_summed
 from .references import Reference
 
@@ -28,11 +28,6 @@ ERRORS = {
     "Value": "#VALUE!",
 }
 _KINDS = {code: kind for kind, code in ERRORS.items()}
-# Excel compares at 15 digits and the engine exactly, so they disagree on such near ties.
-_NEAR_TIE = (
-    "IFERROR(SUMPRODUCT(ISNUMBER({0})*(({0})<>({1}))"
-    "*IFERROR(ABS(({0})-({1}))<=ABS({0})*1E-14+1E-10,0)),0)"
-)
 
 
 def can_read(value: Value) -> bool:
@@ -106,7 +101,7 @@ def _surviving_failure() -> Iterator[None]:
 def _calculate(book: Book, plans: Mapping[Cell, Plan], home: str) -> dict[Cell, Value]:
     workbook = _workbook(book.dates_from_1904)
     for sheet in range(len(book.sheets)):
-        for kind in "SRT":  # Stored values, results apart from them, and tests for ties.
+        for kind in "SRT":  # Stored values, results apart from them, and tests for doubts.
             workbook.add_sheet(f"{kind}_{sheet}")
     read = {reference.sheet for plan in set(plans.values()) for reference in plan.references}
     _load(
@@ -117,29 +112,14 @@ def _calculate(book: Book, plans: Mapping[Cell, Plan], home: str) -> dict[Cell, 
             if cell[0] in read and (home == "R" or cell not in plans)
         ),
     )
-    ties = {plan: plan.ties if home == "S" else [] for plan in set(plans.values())}
-    sums = _Sums(workbook)
-
-    def text(plan: Plan, parts: list[Part], row: int, column: int) -> str:
-        if plan.calls & BY_CRITERIA:
-            parts = narrowed(parts, row, column, book.last_columns)
-        return _text(parts, row, column, sums)
-
-    for (sheet, row, column), plan in plans.items():
-        formula = text(plan, plan.parts, row, column)
-        workbook.set_formula(f"{home}_{sheet}", row, column, f"={formula}")
-        if ties[plan]:
-            tests = (
-                _NEAR_TIE.format(text(plan, left, row, column), text(plan, right, row, column))
-                for left, right in ties[plan]
-            )
-            workbook.set_formula(f"T_{sheet}", row, column, f"={'+'.join(tests)}")
+    tested = {plan for plan in set(plans.values()) if plan.doubts and home == "S"}
+    _set_formulas(workbook, book, plans, home, tested)
     workbook.evaluate_all()
     results = {}
     for cell, plan in plans.items():
         sheet, row, column = cell
         value = _value(workbook.get_value(f"{home}_{sheet}", row, column))
-        if ties[plan] and workbook.get_value(f"T_{sheet}", row, column) != 0:
+        if plan in tested and workbook.get_value(f"T_{sheet}", row, column) != 0:
             continue
         if value is not None:
             results[cell] = value
@@ -147,6 +127,29 @@ def _calculate(book: Book, plans: Mapping[Cell, Plan], home: str) -> dict[Cell, 
     if spills and home == "S":  # What they spilled may have been read, so start again.
         return _calculate(book, {c: p for c, p in plans.items() if c not in spills}, home)
     return {cell: value for cell, value in results.items() if cell not in spills}
+
+
+def _set_formulas(
+    workbook: Any, book: Book, plans: Mapping[Cell, Plan], home: str, tested: set[Plan]
+) -> None:
+    sums, narrower = _Sums(workbook), Narrower(book)
+
+    def text(plan: Plan, parts: list[Part], row: int, column: int) -> str:
+        if plan.calls & BY_CRITERIA:
+            parts = narrower.narrowed(parts, row, column)
+        return _text(parts, row, column, sums)
+
+    for (sheet, row, column), plan in plans.items():
+        formula = text(plan, plan.parts, row, column)
+        workbook.set_formula(f"{home}_{sheet}", row, column, f"={formula}")
+        if plan in tested:
+            tests = (f"IFERROR({text(plan, doubt, row, column)},0)" for doubt in plan.doubts)
+            workbook.set_formula(f"T_{sheet}", row, column, f"=0+{'+'.join(tests)}")
+    workbook.add_sheet("Blank")
+    workbook.set_value("Blank", 1, 2, 0)
+    for sheet, depth in narrower.depths.items():
+        if (cell := (sheet, min(depth, ROWS), 1)) not in book.values and cell not in plans:
+            workbook.set_value(f"S_{sheet}", *cell[1:], None)
 
 
 def _workbook(dates_from_1904: bool) -> Any:

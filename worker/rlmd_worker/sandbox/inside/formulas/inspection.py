@@ -4,11 +4,16 @@ import re
 from dataclasses import dataclass, field
 
 from . import functions
+from .narrowing import BY_CRITERIA
 from .plans import Part, Plan, is_summed
 from .references import Reference, Unresolved
 
 _COMPARISONS = ("=", "<>", "<", ">", "<=", ">=")
 _PLAIN_FORMAT = re.compile(r'"(?:(?![Ee][+-])[^?*_])*"')
+_SPLIT_DIGITS = re.compile(r"[0#][^0#.,;]+[0#]")  # As in a telephone number's format.
+_DRESSED_NUMBER = re.compile(r'"[<>=]*\s*-?(?:[$€£][\d,.]+|[\d,.]+%|\d+,[\d,.]+)"')
+_FALSE = (["0"], ["FALSE"], ["false"], ["False"])
+_TRUE = (["1"], ["TRUE"], ["true"], ["True"])
 _ARRAY_COST = 60  # Arithmetic on a range, against only reading it.
 
 
@@ -84,7 +89,7 @@ def _end_argument(plan: Plan, call: _Call, index: int) -> None:
     if (mark := argument.comparison) is not None:
         sides = plan.parts[argument.start : mark], plan.parts[mark + 1 : index]
         if not any(len(side) == 1 and str(side[0]).startswith('"') for side in sides):
-            plan.ties.append(sides)
+            plan.doubts.append(_near_tie(*sides))
 
 
 def _end_call(plan: Plan, call: _Call, outer: _Call, index: int) -> None:
@@ -108,14 +113,44 @@ def _end_call(plan: Plan, call: _Call, outer: _Call, index: int) -> None:
     if name == "INDEX":
         outer.arguments[-1].many |= any(a.parts in ([], ["0"]) for a in arguments[1:])
     if name == "TEXT":
-        plan.for_excel |= not _PLAIN_FORMAT.fullmatch("".join(map(str, arguments[-1].parts)))
+        pattern = "".join(map(str, arguments[-1].parts))
+        plan.for_excel |= not _PLAIN_FORMAT.fullmatch(pattern) or any(
+            map(_SPLIT_DIGITS.search, pattern.split(";"))
+        )
+    if name == "TEXTJOIN" and len(arguments) > 2 and arguments[1].parts not in _TRUE:
+        plan.for_excel |= any(a.many for a in arguments)  # The engine drops a range's empty end.
+    if name in BY_CRITERIA or name == "COUNTIF":
+        plan.for_excel |= any(_DRESSED_NUMBER.fullmatch(str(p)) for a in arguments for p in a.parts)
     if name in ("SUMIF", "AVERAGEIF", "LOOKUP") and len(arguments) == 3:
         # Their last range is read in the size of the one that is searched.
         searched, last = arguments[name == "LOOKUP"].reference, arguments[2].reference
         if searched and last:
             plan.resizes.append((searched, last))
     _add_rounding_ties(plan, call)
+    _add_data_doubts(plan, call, plan.parts[arguments[0].start - 1 : index + 1])
     _drop_indexed_scans(plan, call)
+
+
+def _near_tie(left: list[Part], right: list[Part]) -> list[Part]:
+    """Excel compares at 15 digits and the engine exactly, so they disagree on such numbers."""
+    return [
+        *("SUMPRODUCT(ISNUMBER(", *left, ")*((", *left, ")<>(", *right, "))"),
+        *("*IFERROR(ABS((", *left, ")-(", *right, "))<=ABS(", *left, ")*1E-14+1E-10,0))"),
+    ]
+
+
+def _add_data_doubts(plan: Plan, call: _Call, whole: list[Part]) -> None:
+    """Data on which the engine's function is not Excel's."""
+    name, arguments = call.name, call.arguments
+    if name in ("MATCH", "VLOOKUP", "HLOOKUP", "LOOKUP"):
+        mode = arguments[2 if name == "MATCH" else 3 :]
+        if not (mode and mode[0].parts in ([], *_FALSE)):
+            plan.doubts.append(["ISNA(", *whole, ")"])  # It refuses unsorted data.
+        elif sought := arguments[0].reference:
+            plan.doubts.append(["IF(ISBLANK(", sought, "),NOT(ISNA(", *whole, ")),0)"])
+    elif name == "SUMPRODUCT":  # It reads text as a number.
+        for range_ in filter(None, (argument.reference for argument in arguments)):
+            plan.doubts.append(["ABS(SUMPRODUCT(", range_, ")-SUM(", range_, "))>1E-6"])
 
 
 def _add_rounding_ties(plan: Plan, call: _Call) -> None:
@@ -124,14 +159,14 @@ def _add_rounding_ties(plan: Plan, call: _Call) -> None:
     if call.name in functions.STEPS:
         if len(call.arguments) > 1:
             number = ["(", *number, ")/(", *call.arguments[1].parts, ")"]
-        plan.ties.append((number, ["ROUND(", *number, ",0)"]))
+        plan.doubts.append(_near_tie(number, ["ROUND(", *number, ",", "0", ")"]))
     elif call.name in functions.READ_DIGITS:
-        plan.ties.append((number, ["ROUND(", *number, ",10)"]))
+        plan.doubts.append(_near_tie(number, ["ROUND(", *number, ",", "10", ")"]))
 
 
 def _drop_indexed_scans(plan: Plan, call: _Call) -> None:
     """The engine reads a fixed range only once for these."""
-    is_exact = call.arguments[-1].parts in (["0"], ["FALSE"], ["false"], ["False"])
+    is_exact = call.arguments[-1].parts in _FALSE
     if call.name in functions.INDEXED or (call.name in ("VLOOKUP", "MATCH") and is_exact):
         for argument in call.arguments:
             if (range_ := argument.reference) and range_.is_anchored and not range_.bottom[1]:

@@ -15,8 +15,8 @@ class Plan:
     parts: list[Part] = field(default_factory=list)
     references: list[Reference] = field(default_factory=list)
     calls: set[str] = field(default_factory=set)
-    # Pairs of numbers that must be equal or clearly apart for the engine to agree with Excel.
-    ties: list[tuple[list[Part], list[Part]]] = field(default_factory=list)
+    # Formulas that must come to zero or false for the engine to agree with Excel.
+    doubts: list[list[Part]] = field(default_factory=list)
     scans: dict[int, int] = field(default_factory=dict)  # The cost of a cell, by the range's part.
     opaque: bool = False  # It may read any cell.
     for_excel: bool = False  # The engine cannot be given it.

@@ -11,6 +11,7 @@ from .cells import Area, Cell, Error, Value
 from .engine import time_limit
 from .functions import PREFIXES
 from .graph import Graph
+from .mistakes import find_mistakes
 from .patch import patched
 from .planning import plan_formulas
 from .structure import Moved, Places
@@ -28,6 +29,7 @@ class Settled:
     computed: list[str] = field(default_factory=list)
     left_for_excel: list[str] = field(default_factory=list)
     errors: dict[str, str] = field(default_factory=dict)  # Computed, and not so before.
+    mistakes: dict[str, str] = field(default_factory=dict)  # In formulas that the edit wrote.
 
 
 def settle_values(
@@ -51,7 +53,8 @@ def settle_values(
         return Settled(edited)
     read_cells(book)
     edits = {(i, *place) for i, name in enumerate(book.sheets) for place in changed.get(name, ())}
-    new = {c for c in book.formulas if original is None or c in edits or c not in book.values}
+    written = {cell for cell in book.formulas if original is None or cell in edits}
+    new = written | (book.formulas.keys() - book.values.keys())
     texts = _add_prefixes(book, new)
     plans = plan_formulas(book)
     affected = set(new)
@@ -79,15 +82,14 @@ def settle_values(
     affected.update(c for c, anchor in arrays.items() if anchor in affected and c not in edits)
     values: dict[Cell, Value | None] = {cell: results.get(cell) for cell in sorted(affected)}
     before = {places(c): places.before.values.get(c) for c in old_plans} if places else {}
+    errors = {c: v.code for c, v in values.items() if isinstance(v, Error) and v != before.get(c)}
+    mistakes = find_mistakes(book, places.before if places else None, written, plans, graph, errors)
     return Settled(
         patched(book, values, texts),
         [_label(book, cell) for cell, value in values.items() if value is not None],
         [_label(book, cell) for cell, value in values.items() if value is None],
-        {
-            _label(book, cell): value.code
-            for cell, value in values.items()
-            if isinstance(value, Error) and value != before.get(cell)
-        },
+        {_label(book, cell): code for cell, code in errors.items()},
+        {_label(book, cell): mistakes[cell] for cell in sorted(mistakes)},
     )
 
 

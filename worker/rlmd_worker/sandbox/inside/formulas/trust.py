@@ -14,6 +14,7 @@ from .structure import Places
 
 _LONG_NUMBER = re.compile(r"\d[\d.]{16}|\.0{9}")
 _DIGIT = re.compile(r"\d")
+_LETTER_AFTER_DIGIT = re.compile(r"\d[a-z]")
 _JOINS = {"&", "CONCAT(", "CONCATENATE(", "TEXTJOIN("}
 
 
@@ -121,6 +122,8 @@ def _calculable(book: Book, plans: Mapping[Cell, Plan]) -> dict[Cell, Plan]:
 def _is_noisy(value: Value, plan: Plan) -> bool:
     """Excel shows 15 digits in text, and turns what is left of a cancellation into zero."""
     if isinstance(value, str):
+        if "PROPER" in plan.calls and _LETTER_AFTER_DIGIT.search(value):  # Excel writes "2Nd".
+            return True
         return bool(_LONG_NUMBER.search(value)) and not _JOINS.isdisjoint(plan.parts)
     is_tiny = isinstance(value, float) and 0 < abs(value) < 1e-8
     return is_tiny and not {"+", "-", "SUM("}.isdisjoint(plan.parts)

@@ -18,7 +18,7 @@ from .outline import forget_dates
 from .package import Refusal, pack, unpack
 
 SUFFIXES = (".xlsx", ".xlsm")
-_LOSSES_TOLD = 8
+_TOLD = 8
 
 
 @dataclass
@@ -79,6 +79,9 @@ class Delivery:
         moved = merge.moved if merge and merge.has_moved else None
         merged = book.to_bytes()
         settled = settle_values(merged, original, findings.changed, moved, self.engine_s)
+        if settled.mistakes and not lineage.loss_reason:
+            self.faults.append(_mistakes_advice(name, settled.mistakes))
+            return content
         errors = [f"{cell}: {error}" for cell, error in settled.errors.items()]
         self.reports.append(
             {
@@ -92,7 +95,7 @@ class Delivery:
                 "new_errors": _listing(errors),
                 "losses": _listing(findings.losses),
                 "loss_reason": lineage.loss_reason[:500]
-                if findings.losses and lineage.loss_reason
+                if (findings.losses or settled.mistakes) and lineage.loss_reason
                 else None,
             }
         )
@@ -129,9 +132,21 @@ def _listing(items: list[Any], total: int | None = None) -> dict[str, Any]:
     return {"total": len(items) if total is None else total, "items": items[:LISTED]}
 
 
+def _first_few(items: list[str]) -> str:
+    more = len(items) - _TOLD
+    return "; ".join(items[:_TOLD]) + (f"; and {more:,} more" if more > 0 else "")
+
+
+def _mistakes_advice(name: str, mistakes: Mapping[str, str]) -> str:
+    told = _first_few([f"{cell}: {mistake}" for cell, mistake in mistakes.items()])
+    return (
+        f"Formulas that you wrote in {name} give errors. {told}. Correct them and save again. "
+        f"If the task wants them so, call accept_losses({name!r}, reason) and SUBMIT again."
+    )
+
+
 def _advice(name: str, losses: list[str]) -> str:
-    more = len(losses) - _LOSSES_TOLD
-    told = "; ".join(losses[:_LOSSES_TOLD]) + (f"; and {more:,} more" if more > 0 else "")
+    told = _first_few(losses)
     return (
         f"{name} would lose {told}. Load the input with openpyxl, edit it so that this is kept, "
         f"and save it again. If the task calls for the loss, call accept_losses({name!r}, reason) "
