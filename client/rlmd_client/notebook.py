@@ -29,8 +29,9 @@ class Progress:
 
 
 def framed(page: str) -> str:
-    """The page needs no script, and the empty `sandbox` keeps it from the notebook."""
+    """The page can run no script and cannot reach the notebook. Its links open in a new tab."""
     return (
-        f'<iframe title="rlmd run" sandbox="" srcdoc="{html.escape(page)}" '
+        f'<iframe title="rlmd run" srcdoc="{html.escape(page)}" '
+        'sandbox="allow-popups allow-popups-to-escape-sandbox" '
         'style="width: 100%; height: 40rem; border: 0; resize: vertical"></iframe>'
     )

@@ -80,5 +80,6 @@ def test_the_notebook(service, model, root, tmp_path, monkeypatch):
     assert len(list(tmp_path.glob("files/run_*/report.csv"))) == 1
     assert KEY not in json.dumps(notebook)
     [frame] = (o.data["text/html"] for o in outputs if "text/html" in o.get("data", {}))
-    assert (frame.count("<"), ' sandbox="" ' in frame) == (2, True)
+    assert frame.count("<") == 2
+    assert ' sandbox="allow-popups allow-popups-to-escape-sandbox" ' in frame
     assert "Total the orders of each shop" in html.unescape(frame)
