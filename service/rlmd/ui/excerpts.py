@@ -68,6 +68,10 @@ def table_of(value: Any) -> Table | None:
     return Table(columns, rows, len(value)) if rows and flat else None
 
 
+def with_code_spans(prose: str) -> Markup:
+    return Markup(re.sub(r"(?<!`)`([^`\n]++)`(?!`)", r"<code>\1</code>", str(escape(prose))))
+
+
 def highlighted(code: str) -> Markup:
     pieces, position = [], 0
     for token in _TOKEN.finditer(code):

@@ -22,7 +22,7 @@ TEMPLATES = Path(__file__).with_name("templates")
 STATIC = Path(__file__).with_name("static")
 LONGEST_TEXT = 20_000
 SHARED_BY_TURNS = 400_000
-"""Characters for each kind of text, so that a long run's page is no larger than a short one's."""
+"""Characters for each kind of text, so that a long run's page stays small."""
 SHORTEST_CUT = 400
 
 _STYLE = (TEMPLATES / "run.css").read_text(encoding="utf-8")

@@ -6,7 +6,13 @@ import { showForm } from "./new.js";
 import { showRun } from "./run.js";
 import { showRuns } from "./runs.js";
 
-const VIEWS = { "sign-in": showSignIn, runs: showRuns, run: showRun, new: showForm, guidelines: showGuidelines };
+const VIEWS = {
+  "sign-in": showSignIn,
+  runs: showRuns,
+  run: showRun,
+  new: showForm,
+  guidelines: showGuidelines,
+};
 const main = document.querySelector("main");
 let leaving = new AbortController();
 
@@ -28,7 +34,8 @@ async function showSignIn(view) {
 function route() {
   leaving.abort();
   leaving = new AbortController();
-  const [, section = "runs", id] = location.hash.match(/^#\/(runs|new|guidelines)(?:\/(\w+))?$/) ?? [];
+  const [, section = "runs", id] =
+    location.hash.match(/^#\/(runs|new|guidelines)(?:\/(\w+))?$/) ?? [];
   const name = !hasKey() ? "sign-in" : section === "runs" && id ? "run" : section;
   document.querySelector("nav").hidden = !hasKey();
   for (const link of document.querySelectorAll("nav a")) {

@@ -26,7 +26,12 @@ function edit(place, guideline, save, close) {
 
 function history(guideline) {
   const changes = guideline.history.map(({ at, action: did, reason, run_id: id }) =>
-    element("p", { className: "small" }, `${when(at)}, ${did}: ${reason} `, id && element("a", { href: `#/runs/${id}` }, "See the run")),
+    element(
+      "p",
+      { className: "small" },
+      `${when(at)}, ${did}: ${reason} `,
+      id && element("a", { href: `#/runs/${id}` }, "See the run"),
+    ),
   );
   return element("details", { className: "fold" }, element("summary", {}, "History"), ...changes);
 }
@@ -37,17 +42,38 @@ function fill(row, guideline) {
   const refill = (latest, focus) => fill(row, latest).querySelectorAll("button")[focus].focus();
   const change = async (json, focus) => refill(await read(path, { method: "PATCH", json }), focus);
   const controls = [
-    button("Edit", () => edit(row, guideline, (json) => change(json, 0), () => refill(guideline, 0))),
-    button(guideline.pinned ? "Unpin" : "Pin", action(() => change({ pinned: !guideline.pinned }, 1))),
-    button(guideline.retired ? "Restore" : "Retire", action(() => change({ retired: !guideline.retired }, 2))),
-    button("Delete", action(async () => {
-      if (!confirm("Delete this guideline? Unlike a retired one, it can be learned again.")) return;
-      await call(path, { method: "DELETE" });
-      row.remove();
-    })),
+    button("Edit", () =>
+      edit(
+        row,
+        guideline,
+        (json) => change(json, 0),
+        () => refill(guideline, 0),
+      ),
+    ),
+    button(
+      guideline.pinned ? "Unpin" : "Pin",
+      action(() => change({ pinned: !guideline.pinned }, 1)),
+    ),
+    button(
+      guideline.retired ? "Restore" : "Retire",
+      action(() => change({ retired: !guideline.retired }, 2)),
+    ),
+    button(
+      "Delete",
+      action(async () => {
+        if (!confirm("Delete this guideline? Unlike a retired one, it can be learned again."))
+          return;
+        await call(path, { method: "DELETE" });
+        row.remove();
+      }),
+    ),
   ];
   controls.at(-1).classList.add("danger");
-  const labels = [guideline.pinned && "pinned", guideline.retired && "retired", guideline.tier === "strategic" && "strategic"];
+  const labels = [
+    guideline.pinned && "pinned",
+    guideline.retired && "retired",
+    guideline.tier === "strategic" && "strategic",
+  ];
   const facts = [
     `scope ${guideline.scope}`,
     guideline.tools.length && `for ${guideline.tools.join(", ")}`,
@@ -58,7 +84,9 @@ function fill(row, guideline) {
   row.className = guideline.retired ? "retired" : "";
   row.replaceChildren(
     element("p", { className: "text" }, guideline.text),
-    element("div", { className: "line small" },
+    element(
+      "div",
+      { className: "line small" },
       ...labels.filter(Boolean).map(tag),
       element("span", { className: "quiet" }, facts.filter(Boolean).join(" · ")),
       element("span", { className: "controls" }, ...controls),
@@ -69,9 +97,15 @@ function fill(row, guideline) {
 }
 
 export async function showGuidelines(view, signal) {
-  const [list, search, add, adding, older] = ["ul", ".search", ".add", ".adding", ".older"].map((each) => view.querySelector(each));
+  const [list, search, add, adding, older] = ["ul", ".search", ".add", ".adding", ".older"].map(
+    (each) => view.querySelector(each),
+  );
   const rowFor = (guideline) => fill(element("li", {}), guideline);
-  const none = element("li", { className: "quiet" }, "No guidelines here. Runs that repair a failure leave one behind.");
+  const none = element(
+    "li",
+    { className: "quiet" },
+    "No guidelines here. Runs that repair a failure leave one behind.",
+  );
   let wanted;
 
   async function load(filter) {

@@ -3,7 +3,10 @@ import { read } from "./api.js";
 import { action, element } from "./dom.js";
 
 function inputNameFor(file) {
-  const stem = file.name.replace(/\.[^.]*$/, "").normalize("NFKC").toLowerCase();
+  const stem = file.name
+    .replace(/\.[^.]*$/, "")
+    .normalize("NFKC")
+    .toLowerCase();
   return stem.replace(/[^\p{L}\p{Nd}]+/gu, "_").replace(/^(?!\p{L})_?/u, "file_");
 }
 
@@ -19,13 +22,15 @@ function specFrom(fields) {
   let spec;
   try {
     // Numbers are kept as they were typed, since JavaScript would round a long id.
-    const exact = (_, value, typed) => (typeof value === "number" ? JSON.rawJSON(typed.source) : value);
+    const exact = (_, value, typed) =>
+      typeof value === "number" ? JSON.rawJSON(typed.source) : value;
     spec = JSON.parse(fields.more.value.trim() || "{}", exact);
   } catch (error) {
     throw new Error(`The other fields are not JSON: ${error.message}`);
   }
   for (const value of [spec, spec?.inputs ?? {}]) {
-    if (value?.constructor !== Object) throw new Error("The other fields, and their inputs, must be JSON objects.");
+    if (value?.constructor !== Object)
+      throw new Error("The other fields, and their inputs, must be JSON objects.");
   }
   if (fields.task.value.trim()) spec.task = fields.task.value;
   if (fields.outputs.value.trim()) spec.outputs = outputsFrom(fields.outputs.value);
@@ -40,8 +45,17 @@ export async function showForm(view, signal) {
   function attach(file) {
     const name = element("input", { className: "mono", value: inputNameFor(file), required: true });
     const entry = { file, name, id: null };
-    const remove = element("button", { type: "button", ariaLabel: `Remove ${file.name}` }, "Remove");
-    const row = element("li", {}, element("label", {}, `Input name for ${file.name}`, name), remove);
+    const remove = element(
+      "button",
+      { type: "button", ariaLabel: `Remove ${file.name}` },
+      "Remove",
+    );
+    const row = element(
+      "li",
+      {},
+      element("label", {}, `Input name for ${file.name}`, name),
+      remove,
+    );
     remove.onclick = () => {
       attached.delete(entry);
       row.remove();

@@ -35,11 +35,16 @@ export async function showRun(view, signal, id) {
   }
 
   cancel.onclick = action(() => call(`runs/${id}/cancel`, { method: "POST" }));
-  view.querySelector(".save-page").onclick = action(() => download(`runs/${id}/inspect`, `${id}.html`));
-  view.querySelector(".save-log").onclick = action(() => download(`runs/${id}/trajectory`, `${id}.jsonl`));
+  view.querySelector(".save-page").onclick = action(() =>
+    download(`runs/${id}/inspect`, `${id}.html`),
+  );
+  view.querySelector(".save-log").onclick = action(() =>
+    download(`runs/${id}/trajectory`, `${id}.jsonl`),
+  );
   article.onclick = (event) => {
     const link = event.target.closest("[data-artifact]");
-    if (link) action(() => download(`.${link.dataset.artifact}`, link.textContent.split("/").pop()))(event);
+    if (link)
+      action(() => download(`.${link.dataset.artifact}`, link.textContent.split("/").pop()))(event);
   };
 
   await persist(refresh, signal);

@@ -3,15 +3,22 @@ import { query, read } from "./api.js";
 import { counted, element, morph, pause, persist, showProblem, tag, when } from "./dom.js";
 
 const REFRESH_MS = 2000;
+const TITLE_CHARACTERS = 80;
 
 function row(run) {
   const facts = `${counted(run.turns, "turn")} · ${when(run.created_at)}`;
-  const parts = [tag(run.status), element("b", {}, run.title), element("span", { className: "quiet small" }, facts)];
+  const parts = [
+    tag(run.status),
+    element("b", {}, run.title, run.title.length >= TITLE_CHARACTERS && "…"),
+    element("span", { className: "quiet small" }, facts),
+  ];
   return element("li", { id: run.id }, element("a", { href: `#/runs/${run.id}` }, ...parts));
 }
 
 export async function showRuns(view, signal) {
-  const [list, status, newer, older] = ["ul", "select", ".newer", ".older"].map((each) => view.querySelector(each));
+  const [list, status, newer, older] = ["ul", "select", ".newer", ".older"].map((each) =>
+    view.querySelector(each),
+  );
   let cursors = [];
   const path = () => `runs?${query({ status: status.value, cursor: cursors.at(-1) })}`;
 
@@ -21,7 +28,8 @@ export async function showRuns(view, signal) {
     if (asked !== path()) return;
     const fresh = list.cloneNode();
     fresh.append(...page.items.map(row));
-    if (!page.items.length) fresh.append(element("li", { className: "quiet" }, "No runs here yet."));
+    if (!page.items.length)
+      fresh.append(element("li", { className: "quiet" }, "No runs here yet."));
     morph(list, fresh);
     newer.hidden = !before.length;
     older.hidden = !page.next;

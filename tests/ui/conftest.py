@@ -1,0 +1,43 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from harness.service import KEY
+
+QUIET = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
+expect.set_options(timeout=30_000)
+
+
+# Playwright holds this thread's event loop, so it must stop before other folders' tests run.
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    assert chromium, "Put chromium on PATH."
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on a script error, a breach of the policy, or a key in a URL."""
+    with browser.new_context() as context:
+        page, faults = context.new_page(), []
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line))
+        page.on("request", lambda request: KEY in request.url and faults.append(request))
+        yield page
+        assert faults == []
+
+
+@pytest.fixture
+def visit(page, service):
+    def sign_in(view, key=KEY):
+        page.goto(f"{service.url}/ui#/{view}")
+        page.get_by_label("API key").fill(key)
+        page.keyboard.press("Enter")
+
+    return sign_in
