@@ -205,5 +205,5 @@ def test_messages_survive_any_chunking(texts, size, end):
 
 def test_a_typed_answer_makes_no_recipe(client, task):
     run = client.run(**task("SUBMIT('blue')").spec, inputs={"a": 1})
-    with pytest.raises(rlmd_client.RecipeRejected, match="typed in.*'blue'"):
+    with pytest.raises(rlmd_client.RecipeRejected, match=r"typed in.*'blue'"):
         client.make_recipe(run)
