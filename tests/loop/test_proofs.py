@@ -88,6 +88,7 @@ def test_a_check_sees_the_runs_version_of_a_delta_table(solve, root):
     [
         "SUBMIT(4812.5)",
         "total = -4812.5\nresult = {'a': [round(total, 1)]}\nSUBMIT(answer=result)",
+        "total = 4812.5; print(total); SUBMIT(total)",
         "SUBMIT(f'About {n} shops sold $4,812.50.')",
     ],
 )
@@ -100,12 +101,16 @@ def test_a_figure_from_nowhere_is_sent_back(solve, code):
 
 def test_figures_that_were_shown_computed_or_commonplace_pass(solve):
     run, task = solve(
-        "print(n * 411522.33333, n / 7)",
+        "print(n * 411522.33333, n / 7, f'{n + 7651.25:_}'.replace('.', ',').replace('_', '.'))",
         """
+        import numpy
+        share = 0.9
+        cut = numpy.quantile([n], share)
         limit = 650
         capped = min(limit, 10**6)
         grade = 250.5 if n > 1 else 0
-        SUBMIT([1234567.0, '1.2 million', '42.9%', 0.43, 781.25, 12, 2025, 1e6, capped, grade])
+        SUBMIT([1234567.0, '1.2 million', '42.9%', 0.43, 781.25, 12, 2025, 1e6, capped, grade,
+                share, "ISO 8601", 7654.25])
         """,
         task="The budget is 781.25.",
         inputs={"n": 3},
@@ -118,3 +123,14 @@ def test_any_rounding_of_a_printed_figure_is_recognised(figure, decimals):
     [rounded] = figures_in(f"{figure:,.{decimals}f}")
     assert rounded < 10 ** (1 - decimals) or Figures([f"x {figure!r}"]).hold(rounded)
     assert not Figures([figure]).hold(figure * 1.23456789, exactly=True)
+
+
+def test_an_empty_answer_has_the_columns_of_its_schema(solve, sales):
+    record = {"type": "object", "properties": {"region": {"type": "string"}}}
+    query = """SELECT region FROM payload.big WHERE region NOT IN (SELECT region FROM sales)
+        UNION FROM payload.names WHERE value NOT IN (SELECT region FROM sales); -- known ones"""
+    outputs = {"big": {"type": "array", "items": record}, "names": "list[str]"}
+    run, _ = solve(
+        "SUBMIT([], [])", inputs={"sales": sales}, outputs=outputs, validators=sql(query)
+    )
+    assert run["outcome"] == "success", run["error"]

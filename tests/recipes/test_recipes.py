@@ -154,3 +154,42 @@ def test_making_a_recipe_publishes_nothing(api, solve, root):
     (out / "a.csv").write_text("edited")
     recipe = recipe_of(api, run)
     assert (recipe["status"], (out / "a.csv").read_text()) == ("ready", "edited"), recipe["reason"]
+
+
+def test_a_step_whose_result_is_only_printed_stays_and_so_does_a_count_of_zero(api, solve):
+    run, task = solve(
+        """
+        def dedupe(rows):
+            before = len(rows)
+            rows.drop_duplicates(inplace=True)
+            return before - len(rows)
+        t = data.table()
+        removed = dedupe(t); print(removed)
+        SUBMIT(int(t.n.sum()), int(t.n.isna().sum()))
+        """,
+        inputs={"data": api.upload("n.csv", NUMBERS)},
+        outputs=["total", "missing"],
+    )
+    doubled = {"data": api.upload("n.csv", NUMBERS + b"York,7\n")}
+    again = api.run({"recipe": recipe_of(api, run)["id"], "inputs": doubled})
+    assert (again["payload"], len(task.requests)) == ({"total": 358, "missing": 0}, 1)
+
+
+def test_an_input_that_the_script_would_ignore_is_drift(api, solve):
+    part = api.upload("n.csv", NUMBERS)
+    inputs = {"parts": [part, part], "month": 3}
+    run, _ = solve("SUBMIT(len(parts[0].table()) + len(parts[1].table()) + 3)", inputs=inputs)
+    request = {"recipe": recipe_of(api, run)["id"], "repair": False}
+    assert api.run(request | {"inputs": inputs})["payload"] == {"answer": 9}
+    for change, told in (
+        ({"month": 4}, "never reads it"),
+        ({"parts": [part] * 3}, "parts[2] is new"),
+    ):
+        assert told in api.run(request | {"inputs": inputs | change})["error"]["message"]
+
+
+def test_the_model_is_asked_once_about_a_word_from_the_data(api, solve):
+    code = "t = data.table(); SUBMIT(int(t[t.shop == 'York'].n.sum()))"
+    run, task = solve(code, inputs={"data": api.upload("n.csv", NUMBERS)})
+    assert recipe_of(api, run)["status"] == "ready"
+    assert ["It types 'York'." in feedback for feedback in task.feedback] == [True]

@@ -102,6 +102,8 @@ class Children:
             "agent": agent,
             "memory": dict(parent.memory),
         }
+        if parent.limits.max_tokens or parent.limits.max_cost_usd:
+            fields["memory"]["write"] = False  # Mining the child would spend outside these caps.
         fields["inputs"] = map_handles(request.inputs, self._hand_down)
         fields |= request.model_dump(include={"outputs", "model"}, exclude_none=True)
         fields["limits"] = {"max_tokens": request.max_tokens} if request.max_tokens else {}

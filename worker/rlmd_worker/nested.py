@@ -1,6 +1,7 @@
 """The host call behind `llm_query`, `predict` and `decompose`."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -12,7 +13,7 @@ from rlmd.errors import ContextOverflow, HostError, ModelFailure, ModelTimeout, 
 from rlmd.settings import Settings
 from rlmd_worker.engine.budget import Budget
 from rlmd_worker.host import HostCall, HostResult
-from rlmd_worker.ports import Message
+from rlmd_worker.ports import Completion, Message, Model, Stop
 from rlmd_worker.runtime import Runtime
 
 # Only inline images: litellm would fetch any other URL from the worker.
@@ -53,6 +54,18 @@ class ProviderLimits:
         self._by_alias.clear()
 
 
+class _Limited:
+    """Takes its place only for the call itself, so that waiting for budget blocks nobody else."""
+
+    def __init__(self, model: Model, room: threading.Semaphore) -> None:
+        self._model, self._room = model, room
+        self.max_output_tokens, self.ceiling_price = model.max_output_tokens, model.ceiling_price
+
+    def complete(self, messages: Sequence[Message], max_tokens: int, stop: Stop) -> Completion:
+        with stop.holding(self._room):
+            return self._model.complete(messages, max_tokens, stop)
+
+
 @dataclass(frozen=True)
 class NestedCalls:
     runtime: Runtime
@@ -63,8 +76,8 @@ class NestedCalls:
         request, model = validate(_Request, call.arguments), self.runtime.models.get(self.alias)
         messages = [Message(m.role, m.content, tuple(m.images)) for m in request.messages]
         try:
-            with call.stop.holding(self.runtime.shared.get(ProviderLimits).of(self.alias)):
-                completion = self.budget.call(model, messages, call.stop)
+            room = self.runtime.shared.get(ProviderLimits).of(self.alias)
+            completion = self.budget.call(_Limited(model, room), messages, call.stop)
         except (ContextOverflow, ModelFailure, ModelTimeout, OverBudget) as error:
             raise HostError(str(error)) from None
         if completion.finish_reason != "stop":

@@ -1,5 +1,7 @@
 """Recipes: a solved task as a script, with the contract and the inputs' shape that it needs."""
 
+import hashlib
+import json
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -7,8 +9,9 @@ from pydantic import BaseModel, Field
 
 from rlmd.contract.agents import laid_over
 from rlmd.contract.documents import Document, validate
-from rlmd.contract.handles import find_handles, kind_of
+from rlmd.contract.handles import find_handles, kind_of, map_handles
 from rlmd.contract.ids import new_id
+from rlmd.contract.sources import Source
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import Invalid
 
@@ -22,6 +25,7 @@ _JSON_KINDS = {bool: "boolean", int: "number", float: "number", str: "string", l
 class InputShape(BaseModel):
     kind: str = Field(examples=["file"])
     columns: dict[str, str] = {}
+    digest: str | None = Field(None, description="Of its value, should the script ignore it.")
 
 
 class Plan(BaseModel):
@@ -74,7 +78,18 @@ class NewRecipe(Document):
     run_id: str = Field(max_length=100, description="A run that succeeded.")
 
 
-def shape_of(spec: RunSpec, columns: dict[str, dict[str, str]]) -> dict[str, InputShape]:
+def shape_of(
+    spec: RunSpec, columns: dict[str, dict[str, str]], sources: list[Source]
+) -> dict[str, InputShape]:
     kinds = {name: _JSON_KINDS.get(type(value), "object") for name, value in spec.inputs.items()}
     kinds |= {where: kind_of(handle)[1:] for where, handle in find_handles(spec.inputs).items()}
-    return {at: InputShape(kind=kind, columns=columns.get(at, {})) for at, kind in kinds.items()}
+    hashes = {source.input: source.sha256 for source in sources if source.type == "file"}
+    values = map_handles(spec.inputs, lambda where, _: hashes.get(where))
+    digests = {
+        name: hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+        for name, value in values.items()
+    }
+    return {
+        at: InputShape(kind=kind, columns=columns.get(at, {}), digest=digests.get(at))
+        for at, kind in kinds.items()
+    }

@@ -24,7 +24,7 @@ def start_build(store: Store, tenant: str, run_id: str) -> Recipe:
     source, recipes = store.logs.history(record), store.recipes(tenant)
     version = Version(
         spec=source.spec.model_dump(include=KEPT_FIELDS),
-        inputs=shape_of(source.spec, source.all(RunPrepared)[0].columns),
+        inputs=shape_of(source.spec, source.all(RunPrepared)[0].columns, source.sources),
         run_id=run_id,
         build_run_id=(build_id := new_id("run")),
     )

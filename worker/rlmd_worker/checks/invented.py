@@ -1,12 +1,16 @@
 """The check for figures that were typed into a submission and come from nowhere."""
 
+import ast
 import json
+import re
 
 from rlmd.contract.events import RunPrepared
 from rlmd.contract.history import History
 from rlmd.contract.results import CheckResult
 from rlmd_worker.checks.literals import (
+    WRAPPERS,
     Figures,
+    called,
     figures_in,
     is_commonplace,
     parse,
@@ -15,6 +19,8 @@ from rlmd_worker.checks.literals import (
 
 NAME = "invented_numbers"
 LISTED = 5
+_NAMED_BY_NUMBER = re.compile(r"\b(?:[A-Z&]{2,}|Form|Section|Rule|Article)[ -]\d+\b(?![.,]\d)")
+_CURRENCIES = ("USD", "EUR", "GBP", "CHF", "JPY", "INR", "CAD", "AUD")
 
 
 def check_invented_numbers(history: History, payload: object) -> CheckResult:
@@ -29,21 +35,58 @@ def check_invented_numbers(history: History, payload: object) -> CheckResult:
 
 
 def invented_numbers(history: History, payload: object) -> list[float]:
-    *earlier, last = history.attempt_turns
-    cells = [turn.reply.code for turn in earlier if turn.cell and turn.cell.ending == "ok"]
-    statements = [statement for code in (*cells, last.reply.code) for statement in parse(code).body]
-    typed = {f for node in typed_into_submit(statements) for f in figures_in(node.value)}
-    if not (suspects := {figure for figure in typed if not is_commonplace(figure)}):
+    turns = history.attempt_turns
+    ran = [turn for turn in turns if turn is turns[-1] or turn.cell]
+    statements = [statement for turn in ran for statement in parse(turn.reply.code).body]
+    suspects: dict[float, bool] = {}
+    for node in typed_into_submit(statements, ignoring=_parameters(statements)):
+        value, in_text = node.value, isinstance(node.value, str)
+        value = _NAMED_BY_NUMBER.sub(_unless_money, value) if isinstance(value, str) else value
+        suspects |= {figure: in_text for figure in figures_in(value) if not is_commonplace(figure)}
+    if not suspects:
         return []
-    submitted, seen = Figures([payload]), Figures(what_was_shown(history))
-    return sorted(f for f in suspects if submitted.hold(f, exactly=True) and not seen.hold(f))
+    submitted, seen = Figures([payload]), _shown(history)
+    return sorted(
+        figure
+        for figure, in_text in suspects.items()
+        if submitted.hold(figure, exactly=True) and not seen.hold(figure, has_unit=in_text)
+    )
 
 
-def what_was_shown(history: History) -> list[object]:
-    """Not the checks' messages: a figure copied from a rejection is not computed either."""
+def _unless_money(match: re.Match[str]) -> str:
+    return match[0] if match[0].startswith(_CURRENCIES) else ""
+
+
+def _parameters(statements: list[ast.stmt]) -> set[str]:
+    """Variables that steer a computation. A threshold beside its result is not invented."""
+    used: list[ast.expr] = []
+    for statement in (each for each in statements if not isinstance(each, ast.Assert)):
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Compare):
+                used += [node.left, *node.comparators]
+            elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+                steers = called(node) not in {*WRAPPERS, "append", "extend", "update", "dumps"}
+                used += [*node.args, *(each.value for each in node.keywords)] if steers else []
+    return {node.id for node in used if isinstance(node, ast.Name)}
+
+
+def _shown(history: History) -> Figures:
+    """Not the checks' messages, nor a figure that a cell only typed and printed back."""
     [prepared] = history.all(RunPrepared)
-    cells = [turn.cell for turn in history.turns if turn.cell]
-    outputs = [cell.output for cell in cells]
-    # In a printed row such as 12,345,6 the commas may separate figures.
-    texts = [prepared.prompt, *outputs]
-    return [*texts, *(text.replace(",", " ") for text in texts), json.dumps(history.spec.inputs)]
+    figures = set(figures_in([*_readings(prepared.prompt), json.dumps(history.spec.inputs)]))
+    typed: set[float] = set()
+    for turn in history.turns:
+        literals = [
+            n.value for n in ast.walk(parse(turn.reply.code)) if isinstance(n, ast.Constant)
+        ]
+        typed.update(figures_in(literals))
+        if turn.cell:
+            figures.update(set(figures_in(_readings(turn.cell.output))) - typed)
+    return Figures(figures)
+
+
+def _readings(text: str) -> list[str]:
+    """In 12,345,6 the commas may separate figures, and 1.234,5 or 12 345 may be one."""
+    text = re.sub(r"(?<=[^\W\d])\.?(?=\d)", " ", text)
+    joined = re.sub(r"(?<=\d)[ \u00a0\u202f'](?=\d{3}\b)", "", text)
+    return [text, text.replace(",", " "), joined, joined.replace(".", "").replace(",", ".")]

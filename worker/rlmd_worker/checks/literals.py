@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 # Calls that hand on what they are given.
-_WRAPPERS = {"round", "float", "int", "str", "abs", "list", "tuple", "dict", "sorted", "Decimal"}
-_WRAPPERS |= {"DataFrame", "Series", "array", "to_dict", "tolist", "format", "join", "strip"}
+WRAPPERS = {"round", "float", "int", "str", "abs", "list", "tuple", "dict", "sorted", "Decimal"}
+WRAPPERS |= {"DataFrame", "Series", "array", "to_dict", "tolist", "format", "join", "strip"}
 _FIGURE = re.compile(r"(?<![\w.])(\d{1,3}(?:,\d{3})+|\d+)(\.\d+)?(?:[eE]([-+]?\d{1,3}))?(?!\d)")
 _CONSTANTS = {0.5, 0.25, 0.75, 0.05, 0.95, 0.99, 1.5, 1.96, 3.14, 180, 360, 365, 366, 1024, 3600}
 _SCALES = (1, 100, 0.01, 1e-3, 1e-6, 1e-9, 1e3, 1e6, 1e9)
@@ -35,7 +35,9 @@ def called(call: ast.Call) -> str:
     return getattr(call.func, "id", None) or getattr(call.func, "attr", "")
 
 
-def typed_into_submit(statements: list[ast.stmt]) -> list[ast.Constant]:
+def typed_into_submit(
+    statements: list[ast.stmt], ignoring: Iterable[str] = ()
+) -> list[ast.Constant]:
     """The literals that reach SUBMIT unchanged. One that a condition picks counts as computed."""
     assigned: dict[str, list[ast.expr]] = {}
     for statement in statements:
@@ -43,7 +45,7 @@ def typed_into_submit(statements: list[ast.stmt]) -> list[ast.Constant]:
     # Only the last call can have submitted, as an earlier one would have ended its cell.
     calls = [call for statement in statements for call in submit_calls(statement)][-1:]
     pending = [part for call in calls for part in _arguments(call)]
-    found, seen = [], set()
+    found, seen = [], set(ignoring)
     while pending:
         node = pending.pop()
         if isinstance(node, ast.Constant):
@@ -63,7 +65,7 @@ def _note_assignment(statement: ast.stmt, assigned: dict[str, list[ast.expr]]) -
             | ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value)
         ):
             mentions_itself = any(getattr(node, "id", None) == name for node in ast.walk(value))
-            kept = mentions_itself and isinstance(value, ast.Call) and called(value) in _WRAPPERS
+            kept = mentions_itself and isinstance(value, ast.Call) and called(value) in WRAPPERS
             assigned[name] = [value, *(assigned.get(name, []) if kept else [])]
         case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=values)):
             assigned |= {getattr(n, "id", ""): [v] for n, v in zip(names, values, strict=False)}
@@ -92,7 +94,7 @@ def _handed_on(node: ast.expr) -> list[ast.expr]:
             ast.UnaryOp(operand=inner) | ast.Starred(value=inner) | ast.FormattedValue(value=inner)
         ):
             return [inner]
-        case ast.Call(func=function) if called(node) in _WRAPPERS:
+        case ast.Call(func=function) if called(node) in WRAPPERS:
             arguments = _arguments(node)
             if called(node) in ("round", "to_dict", "sorted", "array", "DataFrame", "Series"):
                 arguments = node.args[: isinstance(function, ast.Name) or called(node)[0] in "aDS"]
@@ -135,12 +137,13 @@ class Figures:
     def __init__(self, values: Iterable[Any]) -> None:
         self._sorted = sorted({figure for value in values for figure in figures_in(value)})
 
-    def hold(self, figure: float, *, exactly: bool = False) -> bool:
+    def hold(self, figure: float, *, exactly: bool = False, has_unit: bool = True) -> bool:
         """Whether one rounds to `figure`, also as a percentage or in thousands or millions."""
         digits, _, exponent = f"{figure:.14e}".partition("e")
         significant = max(len(digits.replace(".", "").rstrip("0")), 2)
         slack = 0.5 * 10 ** (int(exponent) - significant + 1) * (1 + 1e-9)
-        for scale in _SCALES[:1] if exactly else _SCALES:
+        # Two bare digits at any of nine scales would match nearly anything.
+        for scale in _SCALES if not exactly and (has_unit or significant > 2) else _SCALES[:1]:
             at = bisect_left(self._sorted, (figure - slack) / scale)
             if at < len(self._sorted) and self._sorted[at] <= (figure + slack) / scale:
                 return True

@@ -1,10 +1,12 @@
 """SQL validators: a query over the inputs and the payload, in which every row is a failure."""
 
 import json
+import re
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rlmd.contract.outputs import output_schemas
 from rlmd.contract.results import CheckResult, last_error_line
 from rlmd.contract.sources import Source
 from rlmd.contract.spec import SqlValidator
@@ -27,7 +29,7 @@ class SqlChecks:
         self._inputs: dict[tuple[str, str | None], ParquetSource] = {}
 
     def check(self, name: str, validator: SqlValidator, submission: Submission) -> CheckResult:
-        stop, query = self._sandboxes.stop, validator.query.strip().rstrip(";")
+        stop, query = self._sandboxes.stop, re.sub(r";(\s|--.*)*\Z", "", validator.query.strip())
         try:
             used = self._queries.table_names(query, stop)
             tables = {table: self._resolve(table, submission) for table in used}
@@ -83,7 +85,8 @@ class SqlChecks:
         value = submission.payload[name]
         if any(file.name == value for file in submission.files):
             return self._written({"path": str(submission.folder / value)}, submission.folder)
-        return self._written({"value": value})
+        schema = output_schemas(self._sandboxes.spec.outputs)[name]
+        return self._written({"value": value, "schema": schema})
 
     def _written(self, arguments: dict[str, Any], *readable: Path) -> ParquetSource:
         """Files are read as `table()` reads them, in a sandbox."""

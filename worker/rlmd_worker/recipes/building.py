@@ -48,7 +48,10 @@ class RecipeChecks:
 
     def _fault(self, script: str, submission: Submission) -> str | None:
         accepted = self.source.accepted
-        if faults := self.review.faults(script):
+        is_first_try = len(self.history.turns) == 1
+        if faults := self.review.faults(script) or (
+            self.review.doubts(script) if is_first_try else []
+        ):
             return " ".join(faults)
         # Showing the wanted payload would invite the model to type it.
         if not accepted or not _same(submission.payload, accepted.payload):
@@ -59,7 +62,7 @@ class RecipeChecks:
         }:
             return f"It did not write {min(missing)}."
         if not self._follows_the_inputs(script, submission.payload):
-            return "It gives the same answer on altered copies of the inputs."
+            return "Its answer does not move when rows are left out or figures are changed."
         return None
 
     def _follows_the_inputs(self, script: str, payload: dict[str, Any]) -> bool:
@@ -90,7 +93,7 @@ class RecipeChecks:
 def _has_a_number(value: Any) -> bool:
     if isinstance(value, dict | list):
         return any(map(_has_a_number, value.values() if isinstance(value, dict) else value))
-    return type(value) in (int, float)
+    return type(value) in (int, float) and value != 0  # A count of faults may stay at 0.
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -21,12 +21,16 @@ from rlmd_worker.checks.literals import (
 from rlmd_worker.recipes.script import names_used
 
 MODEL_CALLS = {"llm_query", "llm_query_batched", "predict", "predict_sync", "decompose"}
+# Up to here a whole number is as likely a month, a rank or a number of decimals.
+SMALL = 12
+_VALUE_LIKE = re.compile(r"\b(?:[A-Z][\w-]+|\d{4}-\d\d[\d-]*)")
 
 
 class Review:
     def __init__(self, source: History, agents: set[str]) -> None:
         [prepared], spec, accepted = source.all(RunPrepared), source.spec, source.accepted
         payload = accepted.payload if accepted else {}
+        self._turns = source.turns
         self._inputs = set(spec.inputs)
         self._asks_models = MODEL_CALLS | agents | {"spawn_subagent"}
         self._artifacts = {file.name for file in accepted.files} if accepted else set()
@@ -34,53 +38,86 @@ class Review:
         columns = [name for table in prepared.columns.values() for name in table]
         # The task and the data's shape stay the same; anything else that was seen may not.
         self._fixed = " ".join([spec.task, json.dumps(spec.outputs), *columns]).casefold()
-        previews = [line for line in prepared.prompt.splitlines() if line.startswith("  ")]
-        self._seen = "\n".join(
-            [*previews, *(turn.cell.output for turn in source.turns if turn.cell)]
+        self._previews = "\n".join(x for x in prepared.prompt.splitlines() if x.startswith("  "))
+        seen = "\n".join(
+            [self._previews, *(turn.cell.output for turn in source.turns if turn.cell)]
         )
         self._fixed_figures = Figures([self._fixed])
-        self._seen_figures = Figures([self._seen, self._seen.replace(",", " "), payload])
-        self._answers = set(_texts(list(payload.values())))
-        self._given = {
-            json.dumps(value) for value in spec.inputs.values() if value not in (0, 1, None, "")
-        }
+        self._seen_figures = Figures([seen, seen.replace(",", " "), payload])
+        self._row_counts = {int(n.replace(",", "")) for n in re.findall(r"(\d[\d,]*) rows", seen)}
+        self._answers = {x for x in _leaves(list(payload.values())) if isinstance(x, str)}
+        self._given = set(_leaves(list(spec.inputs.values()))) - {None, "", *range(SMALL + 1)}
 
     def faults(self, script: str) -> list[str]:
         tree = parse(script)
         calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
         if asked := self._asks_models.intersection(map(called, calls)):
             return [f"It calls a model through {min(asked)}, and a recipe runs with none."]
-        constants = [node for node in ast.walk(tree) if isinstance(node, ast.Constant)]
-        labels = _picked_by_a_condition(tree)
-        retyped = [node for node in constants if node not in labels and self.is_retyped(node)]
+        retyped = [node for node in _constants(tree) if self.is_retyped(node)]
         retyped += [node for node in typed_into_submit(tree.body) if self._is_an_answer(node)]
         if retyped:
-            listed = ", ".join(dict.fromkeys(repr(node.value)[:60] for node in retyped[:8]))
+            listed = _listed([node.value for node in retyped])
             return [f"It has values typed in that belong to these inputs: {listed}."]
         return [f"{text} does not depend on any input." for text in self._independent(tree)]
 
+    def doubts(self, script: str) -> list[str]:
+        """A status code is the same next month, but the best region is not. A model can tell."""
+        tree, doubtful = parse(script), list[object]()
+        for node in _constants(tree):
+            if isinstance(text := node.value, str):
+                words = {text, *_VALUE_LIKE.findall(text)} - self._artifacts
+                doubtful += [word for word in words if len(word) > 2 and self._is_from_data(word)]
+        doubtful += [
+            n.value
+            for n in typed_into_submit(tree.body)
+            if n.value in self._answers - self._artifacts
+        ]
+        if not doubtful:
+            return []
+        return [
+            f"It types {_listed(doubtful)}. Compute any that could be different next time; "
+            "keep those that are fixed codes or labels."
+        ]
+
     def is_retyped(self, node: ast.Constant) -> bool:
         value = node.value
-        if not isinstance(value, str | int | float) or isinstance(value, bool):
+        if (
+            not isinstance(value, str | int | float)
+            or isinstance(value, bool)
+            or self._is_fixed(value)
+        ):
             return False
-        if re.search(rf"(?<!\w){re.escape(str(value).casefold())}(?!\w)", self._fixed):
-            return False
-        if isinstance(value, str):
-            is_answer = value in self._answers - self._artifacts and value in self._seen
-            if value in self._files - self._artifacts or (is_answer and len(value) > 1):
-                return True
-        is_given = json.dumps(value) in self._given and not (isinstance(value, int) and value < 32)
-        return is_given or any(
+        if value in self._given or value in self._files - self._artifacts:
+            return True
+        if value in self._answers - self._artifacts and self._is_from_data(str(value)):
+            return True
+        if value in self._row_counts and value not in range(SMALL + 1):
+            return True
+        return any(
             not is_commonplace(figure)
             and self._seen_figures.hold(figure, exactly=True)
             and not self._fixed_figures.hold(figure)
             for figure in figures_in(value)
         )
 
+    def _is_fixed(self, value: object) -> bool:
+        return _has_word(self._fixed, str(value).casefold())
+
+    def _is_from_data(self, text: str) -> bool:
+        """Whether a preview or an output showed it before any cell typed it."""
+        if self._is_fixed(text):
+            return False
+        shown = _has_word(self._previews, text)
+        for turn in self._turns:
+            if shown or text in (turn.reply.code or ""):
+                break
+            shown = turn.cell is not None and _has_word(turn.cell.output, text)
+        return shown
+
     def _is_an_answer(self, node: ast.Constant) -> bool:
-        """Not a file's name, nor the fixed words around a computed value."""
-        if isinstance(node.value, str):
-            return node.value in self._answers - self._artifacts
+        """Not a file's name, the words around a computed value, or a unit that the task names."""
+        if isinstance(text := node.value, str):
+            return text in self._answers - self._artifacts and not self._is_fixed(text)
         return node.value is not None
 
     def _independent(self, tree: ast.Module) -> Iterator[str]:
@@ -90,18 +127,28 @@ class Review:
             for statement in tree.body:
                 if names_used(statement) & dependent and not _is_submit(statement):
                     dependent |= _touched(statement)
-        for call in (
-            c for statement in tree.body if _is_submit(statement) for c in submit_calls(statement)
-        ):
-            for value in (*call.args, *(keyword.value for keyword in call.keywords)):
-                if not (names_used(value) & dependent or self._names_a_file(value, tree)):
+        for call in (c for each in tree.body if _is_submit(each) for c in submit_calls(each)):
+            values = [*call.args, *(keyword.value for keyword in call.keywords)]
+            computed = [
+                v for v in values if names_used(v) & dependent or self._names_a_file(v, tree)
+            ]
+            for value in values:
+                if value not in computed and not (computed and isinstance(value, ast.Constant)):
                     yield ast.unparse(value)[:80]
 
     def _names_a_file(self, value: ast.expr, tree: ast.Module) -> bool:
-        """Its contents are what must follow the inputs, and the altered copies show that."""
+        """Its contents are what must follow the inputs."""
         setting = [each for each in tree.body if _touched(each) & names_used(value)]
         text = " ".join(map(ast.unparse, [value, *setting]))
         return any(name.rpartition("/")[2] in text for name in self._artifacts)
+
+
+def _has_word(text: str, word: str) -> bool:
+    return word in text and re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text) is not None
+
+
+def _listed(values: list[Any]) -> str:
+    return ", ".join(sorted({repr(value)[:60] for value in values})[:8])
 
 
 def _is_submit(statement: ast.stmt) -> bool:
@@ -117,27 +164,30 @@ def _touched(statement: ast.stmt) -> set[str]:
     return names - {"print", "round", "float", "int", "str", "len"}
 
 
-def _picked_by_a_condition(tree: ast.Module) -> set[ast.Constant]:
-    """Labels such as the two in `"yes" if p < 0.05 else "no"`."""
-    results: list[ast.AST | None] = []
+def _constants(tree: ast.Module) -> list[ast.Constant]:
+    """Without labels that a condition picks, such as those of `"yes" if p < 0.05 else "no"`."""
+    results: list[Any] = []
     for node in ast.walk(tree):
         if isinstance(node, ast.IfExp):
             results += [node.body, node.orelse]
         elif isinstance(node, ast.If):
             results += [getattr(each, "value", None) for each in node.body + node.orelse]
-    return {
-        each for each in results if isinstance(each, ast.Constant) and isinstance(each.value, str)
-    }
+        elif isinstance(node, ast.Assert):
+            results.append(node.msg)
+    labels = {each for each in results if isinstance(getattr(each, "value", None), str)}
+    return [
+        each for each in ast.walk(tree) if isinstance(each, ast.Constant) and each not in labels
+    ]
 
 
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list):
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, list):
         for item in value:
-            yield from _texts(item)
-    elif isinstance(value, dict):
-        # Keys over values of one type are likely data, such as regions, rather than field names.
-        yield from _texts(list(value.values()))
-        if len(set(map(type, value.values()))) == 1:
+            yield from _leaves(item)
+    elif not isinstance(value, dict):
+        yield value
+    elif not any(key.startswith("$") for key in value):
+        yield from _leaves(list(value.values()))
+        # Keys over several values of one type are likely data, such as regions.
+        if len(value) > 1 and len(set(map(type, value.values()))) == 1:
             yield from value

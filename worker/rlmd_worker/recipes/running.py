@@ -1,15 +1,18 @@
 """The first turn of a run that starts from a script."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rlmd.contract.events import FeedbackSent, ModelReplied, RunPrepared
 from rlmd.contract.history import History
-from rlmd.contract.recipes import Plan, shape_of
+from rlmd.contract.recipes import InputShape, Plan, shape_of
 from rlmd.contract.results import last_error_line
 from rlmd.errors import RunFailure
+from rlmd_worker.checks.literals import parse
 from rlmd_worker.ports import Log, Replies
 from rlmd_worker.recipes.building import scripted_turn
+from rlmd_worker.recipes.script import names_used
 
 _ANY_COLUMN = re.compile(r"iloc|\.columns|dtypes|numeric_only|describe\(|\.values\b|to_numpy")
 _KINDS = {"int": "number", "uin": "number", "flo": "number", "dou": "number", "dec": "number"}
@@ -40,28 +43,36 @@ class ScriptFirst:
 
 def _drift(plan: Plan, history: History) -> str:
     [prepared] = history.all(RunPrepared)
-    shapes, changes = shape_of(history.spec, prepared.columns), []
-    for where, expected in plan.inputs.items():
-        found = shapes.get(where)
-        if found is None or found.kind != expected.kind:
-            changes += [f"{where} is no longer a {expected.kind}."] if "[" not in where else []
-            continue
-        # Only some of a lakehouse's tables are described, and not always the same ones.
-        tables = {name.rpartition(".")[0] for name in found.columns}
-        # Stray text turns a column of numbers into text, which matters only if the script reads it.
-        named = [name for name in expected.columns if re.split("[!.]", name)[-1] in plan.script]
-        reads_any = not named or _ANY_COLUMN.search(plan.script)
-        for name, kind in expected.columns.items():
-            is_read = name in found.columns and (reads_any or name in named)
-            if is_read and _family(kind) != _family(found.columns[name]):
-                changes.append(
-                    f"{where}'s column {name!r} was {kind} and is {found.columns[name]}."
-                )
-            elif name not in found.columns and (
-                found.kind == "file" or name.rpartition(".")[0] in tables
-            ):
-                changes.append(f"{where} has no column {name!r}.")
-    return " ".join(changes[:10])
+    shapes = shape_of(history.spec, prepared.columns, prepared.sources)
+    used, changes = names_used(parse(plan.script)), []
+    for where in sorted(shapes.keys() ^ plan.inputs.keys()):
+        name = where.partition("[")[0]
+        # A loop takes any number of files, but `files[0] + files[1]` does not.
+        if name not in used or re.search(rf"\b{name}\[[-\d'\"]", plan.script):
+            changes.append(f"{where} is {'new' if where in shapes else 'missing'}.")
+    for where in shapes.keys() & plan.inputs.keys():
+        expected, found = plan.inputs[where], shapes[where]
+        if found.kind != expected.kind:
+            changes.append(f"{where} is no longer a {expected.kind}.")
+        elif expected.digest not in (None, found.digest) and where not in used:
+            changes.append(f"{where} has changed, and the script never reads it.")
+        else:
+            changes += [f"{where}{each}" for each in _column_changes(expected, found, plan.script)]
+    return " ".join(sorted(changes)[:10])
+
+
+def _column_changes(expected: InputShape, found: InputShape, script: str) -> Iterator[str]:
+    # Only some of a lakehouse's tables are described, and not always the same ones.
+    tables = {name.rpartition(".")[0] for name in found.columns}
+    # Stray text turns a column of numbers into text, which matters only if the script reads it.
+    named = [name for name in expected.columns if re.split("[!.]", name)[-1] in script]
+    reads_any = not named or _ANY_COLUMN.search(script)
+    for name, kind in expected.columns.items():
+        if name not in found.columns:
+            if found.kind == "file" or name.rpartition(".")[0] in tables:
+                yield f" has no column {name!r}."
+        elif (reads_any or name in named) and _family(kind) != _family(found.columns[name]):
+            yield f"'s column {name!r} was {kind} and is {found.columns[name]}."
 
 
 def _family(kind: str) -> str:

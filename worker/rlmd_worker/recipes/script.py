@@ -39,16 +39,18 @@ def script_of(history: History, is_retyped: Callable[[ast.Constant], bool]) -> s
     needed: set[str] = set()
     # A function may use a name that is set after its definition.
     lasting = {name for s in statements if _defines_code(s.node) for name in names_used(s.node)}
+    own = {name for s in statements for name in _functions_defined_by(s.node)}
     kept = []
     for statement in reversed(statements):
         node = statement.node
-        if _only_looks(node) or (
+        # What the run's own functions and tools do besides returning a value is unknown.
+        acts = _acts(node, {*own, *history.spec.tools}) and not _defines_code(node)
+        if (_only_looks(node) and not acts) or (
             isinstance(node, ast.Assert) and _fits_this_data(node, is_retyped)
         ):
             continue
         if (bound := _bound_by(node)) is not None:
-            acts = any(called(call) in {*_ACTING, *history.spec.tools} for call in _calls(node))
-            if not (bound & (needed | lasting) or acts):
+            if not (bound & (needed | lasting) or acts or _acts(node, _ACTING)):
                 continue
             needed -= bound
         needed |= names_used(node)
@@ -87,11 +89,22 @@ def _statements(turn: Turn, is_last: bool) -> list[Statement]:
     return found
 
 
+def _acts(node: ast.AST, names: set[str]) -> bool:
+    calls = _calls(node)
+    in_place = any(keyword.arg == "inplace" for call in calls for keyword in call.keywords)
+    return in_place or any(called(call) in names for call in calls)
+
+
+def _functions_defined_by(node: ast.stmt) -> set[str]:
+    is_lambda = isinstance(node, ast.Assign) and isinstance(node.value, ast.Lambda)
+    return (_bound_by(node) or set()) if is_lambda or _defines_code(node) else set()
+
+
 def _only_looks(node: ast.stmt) -> bool:
     match node:
         case ast.Expr(value=value):
             outermost = value.elts if isinstance(value, ast.Tuple) else [value]
-            acts = any(called(call) in {*_ACTING, "SUBMIT"} - {"sql"} for call in _calls(value))
+            acts = _acts(value, {*_ACTING, "SUBMIT"} - {"sql"})
             calls = [each for each in outermost if isinstance(each, ast.Call | ast.Await)]
             return not acts and all(
                 isinstance(c, ast.Call) and called(c) in _LOOKING for c in calls

@@ -8,27 +8,41 @@ import pyarrow.parquet as pq
 
 from .tables import read_table
 
+_TYPES = {"string": pa.string(), "integer": pa.int64(), "boolean": pa.bool_()}
 
-def write_table(value: Any = None, path: str | None = None, sheet: str | None = None) -> None:
+
+def write_table(
+    value: Any = None, schema: Any = None, path: str | None = None, sheet: str | None = None
+) -> None:
     if path is not None:
         table = pa.Table.from_pandas(read_table(Path(path), sheet), preserve_index=False)
     else:
-        table = _from_json(value)
+        table = _from_json(value, schema)
     pq.write_table(table, "table.parquet")
 
 
-def _from_json(value: Any) -> pa.Table:
+def _from_json(value: Any, schema: Any) -> pa.Table:
     """Records give their columns; an object gives `key` and `value`; anything else, `value`."""
     if isinstance(value, dict):
-        keys = pa.array(list(value), pa.string())
-        return pa.table({"key": keys, "value": _column(list(value.values()))})
-    rows = value if isinstance(value, list) else [value]
-    if rows and all(isinstance(row, dict) for row in rows) and any(rows):
-        names = dict.fromkeys(name for row in rows for name in row)
-        return pa.table({name: _column([row.get(name) for row in rows]) for name in names})
-    return pa.table({"value": _column([None if row == {} else row for row in rows])})
+        values = _column(list(value.values()), _part(schema, "additionalProperties"))
+        return pa.table({"key": pa.array(list(value), pa.string()), "value": values})
+    rows, item = value if isinstance(value, list) else [value], _part(schema, "items")
+    if all(isinstance(row, dict) for row in rows):
+        declared = _part(item, "properties")
+        if names := dict.fromkeys([*(name for row in rows for name in row), *declared]):
+            columns = (_column([row.get(n) for row in rows], declared.get(n)) for n in names)
+            return pa.table(dict(zip(names, columns, strict=True)))
+    return pa.table({"value": _column([None if row == {} else row for row in rows], item)})
 
 
-def _column(values: list[Any]) -> pa.Array:
-    # With nothing to go by, a number: that is what checks sum and compare.
-    return pa.array(values, None if any(v is not None for v in values) else pa.float64())
+def _column(values: list[Any], schema: Any) -> pa.Array:
+    """With no value to go by, the schema's type, or else a number, which is what checks sum."""
+    if any(value is not None for value in values):
+        return pa.array(values)
+    kind = schema.get("type") if isinstance(schema, dict) else None
+    return pa.array(values, _TYPES.get(str(kind), pa.float64()))
+
+
+def _part(schema: Any, keyword: str) -> dict[str, Any]:
+    part = schema.get(keyword) if isinstance(schema, dict) else None
+    return part if isinstance(part, dict) else {}
