@@ -50,7 +50,7 @@ def test_a_healthy_machine_passes_with_one_model_call(tmp_path):
     with ScriptedModel(lambda _: "OK") as model:
         done, found = run_doctor(tmp_path, environment(model.url))
 
-    assert done.returncode == 0, done.stdout
+    assert done.returncode == 0, done.stdout + done.stderr
     assert all(line.startswith("ok ") for line in found.values())
     assert len(model.requests()) == 1
     assert (tmp_path / "rlmd-data").stat().st_mode & 0o777 == 0o700

@@ -6,7 +6,6 @@ import secrets
 import shutil
 import subprocess
 import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
@@ -38,11 +37,10 @@ class Finding:
 
 def examine(settings: Settings) -> Iterator[Finding]:
     trials = {"sandbox": try_sandbox, "redis": try_redis, "model": try_model, "store": try_store}
-    running = {part: _start(trial, settings) for part, trial in trials.items()}
-    redact, deadline = Redactor(settings), time.monotonic() + PATIENCE_S
-    for part, outcome in running.items():
-        ok = False
-        if wait([outcome], max(deadline - time.monotonic(), 0)).not_done:
+    redact = Redactor(settings)
+    for part, trial in trials.items():
+        ok, outcome = False, _start(trial, settings)
+        if wait([outcome], PATIENCE_S).not_done:
             text = f"Check its settings and the network: there was no answer in {PATIENCE_S} s."
         elif error := outcome.exception():
             text = str(error) if isinstance(error, RlmdError) else f"The trial failed: {error}"
