@@ -709,21 +709,9 @@ paths:
         description: Resume after this.
       responses:
         '200':
-          description: Successful Response
+          description: Until `run.finished`.
           content:
-            text/event-stream:
-              itemSchema:
-                type: object
-                properties:
-                  data:
-                    type: string
-                  event:
-                    type: string
-                  id:
-                    type: string
-                  retry:
-                    type: integer
-                    minimum: 0
+            text/event-stream: {}
         '401':
           description: The bearer key is missing or wrong.
           content:
@@ -846,6 +834,114 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /runs/{run_id}/report:
+    get:
+      tags:
+      - inspector
+      summary: Get Report
+      description: The outcome and why, repairs, tokens, cost and time, from the log alone.
+      operationId: get_report
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: run_id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Run Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Report'
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: It does not exist, or belongs to another tenant.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /runs/{run_id}/inspect:
+    get:
+      tags:
+      - inspector
+      summary: Inspect Run
+      description: The run so far as one HTML file, which needs no script and no network.
+      operationId: inspect_run
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: run_id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Run Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            text/html:
+              schema:
+                type: string
+        '401':
+          description: The bearer key is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: It does not exist, or belongs to another tenant.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /ui:
+    get:
+      tags:
+      - inspector
+      summary: Get Ui
+      description: The live inspector. The page holds no data, and asks for a key.
+      operationId: get_ui
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            text/html:
+              schema:
+                type: string
   /recipes:
     post:
       tags:
@@ -3002,6 +3098,12 @@ components:
           type: object
           title: Columns
           default: {}
+        digest:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Digest
+          description: Of its value, should the script ignore it.
       type: object
       required:
       - kind
@@ -3603,6 +3705,79 @@ components:
       - replayed
       title: ReplayDiverged
       type: object
+    Report:
+      properties:
+        run_id:
+          type: string
+          title: Run Id
+        status:
+          type: string
+          enum:
+          - queued
+          - running
+          - succeeded
+          - failed
+          - cancelled
+          title: Status
+        outcome:
+          anyOf:
+          - type: string
+            enum:
+            - success
+            - success_with_recovery
+            - incomplete
+          - type: 'null'
+          title: Outcome
+        why:
+          type: string
+          title: Why
+          examples:
+          - The submission in turn 2 passed every check, after 1 repair.
+        error:
+          anyOf:
+          - $ref: '#/components/schemas/RunError'
+          - type: 'null'
+        turns:
+          type: integer
+          title: Turns
+        repairs:
+          type: integer
+          title: Repairs
+          description: Turns that followed an error or a rejection.
+        usage:
+          $ref: '#/components/schemas/Usage'
+        time:
+          $ref: '#/components/schemas/TimeSplit'
+        slowest_turn:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Slowest Turn
+        last_error:
+          anyOf:
+          - $ref: '#/components/schemas/TurnProblem'
+          - type: 'null'
+          description: The last one in a turn, even if repaired.
+        by_turn:
+          items:
+            $ref: '#/components/schemas/TurnFacts'
+          type: array
+          title: By Turn
+      type: object
+      required:
+      - run_id
+      - status
+      - outcome
+      - why
+      - error
+      - turns
+      - repairs
+      - usage
+      - time
+      - slowest_turn
+      - last_error
+      - by_turn
+      title: Report
     Run:
       properties:
         id:
@@ -4597,6 +4772,97 @@ components:
       - version
       title: TableSource
       description: A Delta table, and the version that the whole run sees.
+    TimeSplit:
+      properties:
+        total_s:
+          type: number
+          title: Total S
+          description: From the first event to the last.
+        queued_s:
+          type: number
+          title: Queued S
+          description: Without a worker.
+        model_s:
+          type: number
+          title: Model S
+        execution_s:
+          type: number
+          title: Execution S
+        checks_s:
+          type: number
+          title: Checks S
+        other_s:
+          type: number
+          title: Other S
+          description: Preparing, rebuilding, publishing and unfinished work.
+      type: object
+      required:
+      - total_s
+      - queued_s
+      - model_s
+      - execution_s
+      - checks_s
+      - other_s
+      title: TimeSplit
+    TurnFacts:
+      properties:
+        turn:
+          type: integer
+          title: Turn
+        labels:
+          items:
+            type: string
+            enum:
+            - slow
+            - repair
+            - error
+            - rejected
+            - accepted
+          type: array
+          title: Labels
+        model_s:
+          type: number
+          title: Model S
+        execution_s:
+          type: number
+          title: Execution S
+          description: The cell, with the calls that it made.
+        checks_s:
+          type: number
+          title: Checks S
+        tokens:
+          type: integer
+          title: Tokens
+          description: Prompt and completion, nested calls included.
+        problem:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Problem
+          description: What went wrong, in a line.
+      type: object
+      required:
+      - turn
+      - labels
+      - model_s
+      - execution_s
+      - checks_s
+      - tokens
+      - problem
+      title: TurnFacts
+    TurnProblem:
+      properties:
+        turn:
+          type: integer
+          title: Turn
+        message:
+          type: string
+          title: Message
+      type: object
+      required:
+      - turn
+      - message
+      title: TurnProblem
     Upload:
       properties:
         name:

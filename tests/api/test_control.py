@@ -51,9 +51,10 @@ def test_an_idempotency_key_starts_one_run(api, other, task):
 @pytest.mark.parametrize("third", [HANG, "import time; time.sleep(99)"])
 def test_cancel_keeps_earlier_turns_and_frees_the_worker(service, api, task, third):
     scripted = task("print(1)", "print(2)", third, model="priced")
+    others = set(service.data_dir.glob("scratch/*/*/work"))
     run_id = api.submit(scripted.spec)
     wait_for(lambda: len(scripted.requests) == 3)
-    folders = list(service.data_dir.glob("scratch/*/*/work"))
+    folders = set(service.data_dir.glob("scratch/*/*/work")) - others
     assert api.delete(f"/runs/{run_id}").status_code == 409
     run = api.post(f"/runs/{run_id}/cancel").json()
     assert (run["status"], run["outcome"], run["payload"]) == ("cancelled", "incomplete", None)

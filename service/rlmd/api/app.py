@@ -8,7 +8,18 @@ from pydantic import TypeAdapter
 from rlmd import __version__
 from rlmd.api.bodies import BODY_MODELS
 from rlmd.api.problems import Problem, install_problems
-from rlmd.api.routes import files, guidelines, health, inspector, logs, recipes, runs, skills, tools, usage
+from rlmd.api.routes import (
+    files,
+    guidelines,
+    health,
+    inspector,
+    logs,
+    recipes,
+    runs,
+    skills,
+    tools,
+    usage,
+)
 from rlmd.contract.events import EVENT
 
 

@@ -73,8 +73,6 @@ async def _respond(request: Request, error: Exception) -> Response:
             return await _respond(request, invalid_from(fault | {"loc": fault["loc"][1:]}))
         case RequestError():
             return problem(error.status, error.code, str(error), field=error.field)
-        case HTTPException(status_code=204):
-            return Response(status_code=204)
         case HTTPException():
             code = HTTPStatus(error.status_code).name.lower()
             response = problem(error.status_code, code, error.detail)

@@ -64,5 +64,5 @@ for counter, amount in pairs(change.counts) do
   redis.call('HINCRBYFLOAT', 'rlmd:counters:' .. change.tenant, counter, amount)
 end
 
-redis.call('PUBLISH', 'rlmd:appended', id)
+redis.call('PUBLISH', 'rlmd:appended', id .. ' ' .. change.status)
 return {'done'}

@@ -14,7 +14,7 @@ class Scratch:
 
     def __init__(self, parent: Path) -> None:
         parent.mkdir(parents=True, exist_ok=True)
-        self.font_cache = parent / "matplotlib"
+        self.font_cache = _user_cache() or parent / "matplotlib"
         with _opened(parent) as parent_fd:
             fcntl.flock(parent_fd, fcntl.LOCK_EX)
             for folder in parent.glob("pool-*"):
@@ -28,6 +28,15 @@ class Scratch:
     def close(self) -> None:
         remove_tree(self.folder)
         os.close(self._lock)
+
+
+def _user_cache() -> Path | None:
+    """Listing the fonts takes seconds, which every `rlmd run` would otherwise spend again."""
+    with contextlib.suppress(OSError, RuntimeError):
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rlmd/matplotlib")
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder if os.access(folder, os.W_OK) else None
+    return None
 
 
 def remove_tree(root: Path) -> None:

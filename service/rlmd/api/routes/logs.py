@@ -1,6 +1,5 @@
 """What a run did and made: its events, live or whole, and its artifacts."""
 
-import json
 import mimetypes
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
@@ -8,12 +7,9 @@ from pathlib import PurePosixPath
 from typing import Annotated
 from urllib.parse import quote
 
-from fastapi import APIRouter, Depends, Header, Query
-from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import StreamingResponse
-from fastapi.sse import EventSourceResponse, ServerSentEvent
-from redis import RedisError
-from starlette.exceptions import HTTPException
+from fastapi import APIRouter, Header, Query
+from fastapi.responses import Response, StreamingResponse
+from fastapi.sse import EventSourceResponse
 
 from rlmd.api.bodies import JSONL
 from rlmd.api.context import OwnRun, Service
@@ -24,37 +20,34 @@ from rlmd.store.logs import artifact_key
 router = APIRouter(tags=["runs"], responses=documented(401, 404, 422, 503))
 
 
-async def _last_seen(
+@router.get(
+    "/runs/{run_id}/events",
+    response_class=StreamingResponse,
+    responses={
+        200: {"description": "Until `run.finished`.", "content": {"text/event-stream": {}}},
+        204: {"description": "The run has ended and nothing is left to send."},
+    },
+)
+async def stream_events(
+    service: Service,
     record: OwnRun,
     last_event_id: Annotated[int | None, Header(ge=0, description="Resume after this.")] = None,
     after: Annotated[int, Query(ge=0, description="The same, where a header is awkward.")] = 0,
-) -> int:
+) -> Response:
+    """Server-sent events: `id` is the number, `event` the type, and `data` an `Event`."""
     seen = after if last_event_id is None else last_event_id
     if record.finished and seen >= record.events:
-        raise HTTPException(204)  # This is how a server tells EventSource not to reconnect.
-    return seen
+        return Response(status_code=204)  # This is how a server tells EventSource to stop.
 
+    # Whole batches of ready-made events, since many streams may share each one.
+    async def stream() -> AsyncIterator[bytes]:
+        with suppress(NotFound):  # The run was deleted.
+            async with aclosing(service.watcher.events(record.id, seen)) as batches:
+                async for batch in batches:
+                    yield batch
 
-@router.get(
-    "/runs/{run_id}/events",
-    response_class=EventSourceResponse,
-    responses={204: {"description": "The run has ended and nothing is left to send."}},
-)
-async def stream_events(
-    service: Service, record: OwnRun, seen: Annotated[int, Depends(_last_seen)]
-) -> AsyncIterator[ServerSentEvent]:
-    """Server-sent events: `id` is the number, `event` the type, and `data` an `Event`."""
-    with suppress(NotFound):  # The run was deleted.
-        async with aclosing(service.watcher.changes(record)) as changes:
-            async for latest in changes:
-                lines = []
-                with suppress(RedisError):  # The next change brings these lines too.
-                    if latest.events > seen:
-                        lines = await run_in_threadpool(service.store.logs.lines, latest, seen)
-                for line in lines:
-                    seen += 1
-                    kind = json.loads(line)["type"]
-                    yield ServerSentEvent(raw_data=line.decode(), event=kind, id=str(seen))
+    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    return EventSourceResponse(stream(), headers=headers)
 
 
 @router.get(

@@ -1,8 +1,6 @@
 """Starting, listing and ending runs."""
 
-import asyncio
 import re
-from contextlib import aclosing, suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
@@ -169,7 +167,7 @@ async def _answer(
 ) -> Response:
     wait = re.search(r'\bwait\s*=\s*"?(\d{1,9})', prefer or "", re.IGNORECASE | re.ASCII)
     if wait:
-        record = await _wait(service, record, min(int(wait[1]), MAX_WAIT_S))
+        record = await service.watcher.ending(record, min(int(wait[1]), MAX_WAIT_S))
     logs = service.store.logs
     run = await run_in_threadpool(logs.run, record) if record.finished else logs.run(record)
     location = {"Location": str(request.url_for("get_result", run_id=run.id))}
@@ -179,11 +177,3 @@ async def _answer(
     if run.error:
         return problem(422, run.error.code, run.error.message, run=run)
     return Response(run.model_dump_json(), 200, media_type="application/json")
-
-
-async def _wait(service: Context, record: Record, seconds: int) -> Record:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds), aclosing(service.watcher.changes(record)) as changes:
-            async for latest in changes:
-                record = latest
-    return record
