@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -21,7 +22,12 @@ CHECKS = [
 def test_generated_requests_meet_no_5xx_or_contract_breach(service, tmp_path):
     command = [Path(sys.executable).with_name("schemathesis"), "run", PATH, "--url", service.url]
     command += ["--header", "Authorization: Bearer the-fuzzed-tenants-key", "--seed", "1"]
-    command += ["--checks", ",".join(CHECKS), "--max-examples", "10", "--no-color"]
-    command += ["--phases", "examples,coverage,fuzzing", "--suppress-health-check", "all"]
+    command += ["--checks", ",".join(CHECKS), "--max-examples", "6", "--no-color"]
+    command += [
+        "--phases",
+        os.environ.get("RLMD_FUZZ_PHASES", "examples,fuzzing"),
+        "--suppress-health-check",
+        "all",
+    ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:]

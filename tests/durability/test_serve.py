@@ -60,11 +60,19 @@ def test_a_full_disk_fails_clearly_and_corrupts_nothing(model, task, tmp_path, s
         earlier = api.run(task("open('a.txt', 'w').write('kept'); SUBMIT(1)").spec)
         refused = api.post("/files", files={"file": ("big.bin", os.urandom(10**6) * 90)})
         assert (refused.status_code, refused.json()["code"]) == (507, "storage_full")
-        for megabytes in (30, 70):  # Too much for the blob store, then for the frozen copy.
-            run = api.run(
-                task(f"open('b', 'wb').write(b'x' * {megabytes}_000_000); SUBMIT(1)").spec
-            )
+
+        def ending_of(*cells):
+            run_id = api.submit(task(*cells).spec)
+            # Redis may be restarting, and then there is a problem but no run.
+            return wait_for(lambda: (run := api.result(run_id)).get("outcome") and run, 100)
+
+        for megabytes in (30, 60):  # Too much for the blob store, then for the frozen copy.
+            run = ending_of(f"open('b', 'wb').write(b'x' * {megabytes}_000_000); SUBMIT(1)")
             assert (run["status"], run["error"]["code"]) == ("failed", "storage_full")
+        filled = ending_of(
+            "open('b', 'wb').write(bytes(10**8))", "open('b', 'w').close(); SUBMIT(1)"
+        )
+        assert filled["outcome"] == "success_with_recovery"
         assert api.result(earlier["id"]) == earlier
         assert api.get(earlier["artifacts"][0]["url"]).text == "kept"
         inputs = {"a": api.upload("a.txt", b"fits")}

@@ -106,6 +106,16 @@ def test_format_1_opens_whole(store):
     assert store.files.get("default", source["reference"]).sha256 == source["sha256"]
 
 
+def test_stored_guidelines_recipes_and_skills_open_whole(store):
+    stored = json.loads((STORED / "1/redis.json").read_text())
+    for key, fields in stored.items():
+        store.redis.hset(key, mapping=fields)
+    for kind, opener in (("guidelines", store.guidelines), ("recipes", store.recipes)):
+        [(name, text)] = stored[f"rlmd:{kind}:default"].items()
+        assert is_within(json.loads(text), opener("default").get(name).model_dump(mode="json"))
+    assert store.skills.uploaded_by("default")["units"].text == "Amounts are in cents."
+
+
 def is_within(stored, opened):
     """Later releases may add fields, but must keep every stored value."""
     if isinstance(stored, dict):

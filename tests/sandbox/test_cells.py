@@ -84,7 +84,10 @@ def test_a_native_loop_is_killed(box):
         ("os._exit(0)", "exited with code 0"),
         ("ctypes.string_at(0)", "Segmentation fault"),
         ("os.abort()", "Aborted"),
-        ("os.close(3); time.sleep(99)", "closed the sandbox's channel"),
+        (
+            "import socket; socket.socket(fileno=3).shutdown(2); time.sleep(99)",
+            "closed the sandbox's channel",
+        ),
     ],
 )
 def test_a_crash_is_named(box, code, reason):

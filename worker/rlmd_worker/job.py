@@ -71,6 +71,7 @@ class Job:
             except Exception as cause:
                 error = as_run_error(cause)
                 error.message = self.runtime.redact(error.message)
+                cleanup.close()  # First, as the log may be on the disk that the run has filled.
             self.log.append(history.finish(error))
 
     def _work(self, scratch: Path, cleanup: ExitStack) -> None:

@@ -5,11 +5,18 @@ import signal
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rlmd.contract.events import ChildFinished, Event, RunFinished, RunQueued, RunStarted
+from rlmd.contract.events import (
+    ChildFinished,
+    Event,
+    HostCalled,
+    RunFinished,
+    RunQueued,
+    RunStarted,
+)
 from rlmd.contract.history import History
 from rlmd.contract.results import FileFacts
 from rlmd.errors import RunFailure
@@ -76,11 +83,18 @@ class LocalRun:
         self.folder.mkdir(parents=True, exist_ok=True)
         log = FileLog(self.folder / TRAJECTORY, self.queued, show)
         Job(runtime, log, stop, self._tenancy(runtime.settings, log), self.recorded).run()
-        for file in log.history.all(RunFinished)[0].artifacts:
+        artifacts = log.history.all(RunFinished)[0].artifacts
+        for file in artifacts:
             (target := self.folder / ARTIFACTS / file.name).parent.mkdir(
                 parents=True, exist_ok=True
             )
             shutil.copyfile(self.folder / KEPT / file.sha256, target)
+        # Only what calls wrote is needed again, for a replay.
+        needed = {file.sha256 for call in log.history.all(HostCalled) for file in call.files}
+        for sha256 in {file.sha256 for file in artifacts} - needed:
+            (self.folder / KEPT / sha256).unlink()
+        with suppress(OSError):
+            (self.folder / KEPT).rmdir()
         return log.history
 
     def _tenancy(self, settings: Settings, log: FileLog) -> Tenancy:

@@ -5,24 +5,21 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rlmd.redaction import Redactor
 from rlmd.settings import Settings
+from rlmd_worker.models.catalog import ModelCatalog
 from rlmd_worker.previews import Previews
 from rlmd_worker.sandbox.pool import SandboxPool
 from rlmd_worker.sandbox.scratch import Scratch
 from rlmd_worker.shared import Shared
-
-if TYPE_CHECKING:
-    from rlmd_worker.models.catalog import ModelCatalog
 
 
 @dataclass(frozen=True)
 class Runtime:
     settings: Settings
     pool: SandboxPool
-    models: "ModelCatalog"
+    models: ModelCatalog
     scratch: Path
     shared: Shared
     redact: Redactor
@@ -37,14 +34,8 @@ def open_runtime(settings: Settings, parent: Path) -> Iterator[Runtime]:
         stack.callback(pool.close)
         with ThreadPoolExecutor(1) as helper:
             # Each takes seconds, so litellm loads while the fork server does.
-            loading = helper.submit(_load_models, settings)
+            loading = helper.submit(ModelCatalog, settings.models, Redactor(settings))
             pool.start()
             models = stack.enter_context(loading.result())
         shared = stack.enter_context(closing(Shared(settings, scratch)))
         yield Runtime(settings, pool, models, scratch, shared, Redactor(settings))
-
-
-def _load_models(settings: Settings) -> "ModelCatalog":
-    from rlmd_worker.models.catalog import ModelCatalog
-
-    return ModelCatalog(settings.models, Redactor(settings))

@@ -70,6 +70,8 @@ def execute(settings: Settings, planned: LocalRun, as_json: bool) -> Run:
     except OSError as error:
         raise RequestError(f"Choose another --out: {error}.") from None
     printer = TurnPrinter(quiet=as_json)
+    if planned.recorded:
+        settings = settings.model_copy(update={"models": {}})
     history = run_locally(settings, planned, printer.show)
     run = Run.detailed(history.summary, history.last(RunFinished))
     for artifact in run.artifacts:

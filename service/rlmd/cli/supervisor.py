@@ -3,6 +3,7 @@
 import ctypes
 import fcntl
 import logging
+import os
 import shutil
 import signal
 import socket
@@ -11,6 +12,7 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from rlmd.cli.options import EXIT_UNUSABLE
 from rlmd.errors import SetupError
@@ -22,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 GRACE_S = 8
 RESTART_PAUSE_S = 1
+BALLAST_BYTES = 8 * 2**20
 PR_SET_PDEATHSIG = 1
 REDIS_OPTIONS = {
     "port": "0",
@@ -41,6 +44,8 @@ class _Part:
     name: str
     command: list[str]
     descriptors: list[int] = field(default_factory=list)
+    ballast: Path | None = None
+    """Redis exits when its disk is full. Dropping this file gives it the room to start again."""
 
     def start(self) -> None:
         self.started = time.monotonic()
@@ -92,7 +97,11 @@ def _private_redis(settings: Settings) -> _Part:
         )
     settings.redis_folder.mkdir(mode=0o700, exist_ok=True)
     options = {"dir": str(settings.redis_folder)} | REDIS_OPTIONS
-    return _Part("Redis", [program, *(p for k, v in options.items() for p in (f"--{k}", v))])
+    return _Part(
+        "Redis",
+        [program, *(p for k, v in options.items() for p in (f"--{k}", v))],
+        ballast=settings.redis_folder / "ballast",
+    )
 
 
 def _announce(settings: Settings, listener: socket.socket) -> None:
@@ -111,7 +120,18 @@ def _restart_the_dead(parts: list[_Part]) -> None:
             raise SystemExit(EXIT_UNUSABLE)
         if status is not None and time.monotonic() - part.started > RESTART_PAUSE_S:
             logger.warning("The %s process ended with status %s; restarting it.", part.name, status)
+            if part.ballast:
+                part.ballast.unlink(missing_ok=True)
             part.start()
+        elif status is None and part.ballast and not part.ballast.exists():
+            _take_on(part.ballast)
+
+
+def _take_on(ballast: Path) -> None:
+    with suppress(OSError):
+        if shutil.disk_usage(ballast.parent).free > 4 * BALLAST_BYTES:
+            with ballast.open("wb") as file:
+                os.posix_fallocate(file.fileno(), 0, BALLAST_BYTES)
 
 
 def _stop(parts: list[_Part]) -> None:

@@ -57,7 +57,7 @@ class Embedder:
             from transformers.utils import logging as transformers_logging
 
             disable_progress_bars()
-            transformers_logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+            transformers_logging.disable_progress_bar()
             torch.set_num_threads(1)  # The cores are the sandboxes'.
             model = SentenceTransformer(self.name, device="cpu")
             model.max_seq_length = MAX_TOKENS

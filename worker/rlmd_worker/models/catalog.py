@@ -5,7 +5,6 @@ from typing import Self
 
 from rlmd.errors import RunFailure, RunReleased
 from rlmd.settings import ModelSettings
-from rlmd_worker.models.adapter import LiteLLMModel, prepare_litellm
 from rlmd_worker.ports import Model, Stop
 
 
@@ -13,15 +12,16 @@ class ModelCatalog:
     """Shared by all of a worker's threads. `redact` takes secrets out of providers' messages."""
 
     def __init__(self, models: Mapping[str, ModelSettings], redact: Callable[[str], str]) -> None:
-        prepare_litellm()
         self._closed = Stop()
-        self._models = {
-            (alias, effort): LiteLLMModel(
-                alias, _with_effort(settings, effort), redact, self._closed
-            )
-            for alias, settings in models.items()
-            for effort in (None, "high")
-        }
+        self._models: dict[tuple[str, str | None], Model] = {}
+        for alias, settings in models.items():
+            # litellm takes seconds to import, and a replay has no models.
+            from rlmd_worker.models.adapter import LiteLLMModel, prepare_litellm
+
+            prepare_litellm()
+            for effort in (None, "high"):
+                tuned = _with_effort(settings, effort)
+                self._models[alias, effort] = LiteLLMModel(alias, tuned, redact, self._closed)
 
     def __enter__(self) -> Self:
         return self

@@ -150,6 +150,7 @@ class Sandbox:
                     reason = f"The code ran past {timeout_s:g} s and ignored the interrupt."
                     return self._kill("unstoppable", reason)
                 self._child.signal(signal.SIGINT)
+                self._unsent += frame({"type": "interrupt"})
                 interrupts += 1
                 deadline = now + _INTERRUPT_EVERY_S
             # Host calls have limits of their own, so waiting for one is not the code's time.

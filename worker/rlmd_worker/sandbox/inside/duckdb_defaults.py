@@ -1,10 +1,12 @@
 """Defaults that keep DuckDB within a sandbox. It reads none of them from the environment."""
 
+import contextlib
 import functools
 import hashlib
 import itertools
 import os
 import tempfile
+import weakref
 from typing import Any
 
 import duckdb
@@ -14,6 +16,7 @@ _MEMORY_SHARE = 0.6
 
 _settings: dict[str, Any] = {"autoinstall_known_extensions": False}
 _anonymous_databases = itertools.count()
+_connections: weakref.WeakSet[duckdb.DuckDBPyConnection] = weakref.WeakSet()
 _plain_connect = duckdb.connect
 
 
@@ -36,7 +39,16 @@ def _connect(
     if database == ":default:":
         return duckdb.default_connection()
     defaults = {**_settings, "temp_directory": _spill_folder(str(database))}
-    return _plain_connect(database, read_only, {**defaults, **(config or {})})
+    connection = _plain_connect(database, read_only, {**defaults, **(config or {})})
+    _connections.add(connection)
+    return connection
+
+
+def interrupt_queries() -> None:
+    """For another thread to call: while the cell's own does a query's work, it hears no signal."""
+    for connection in list(_connections):
+        with contextlib.suppress(duckdb.Error):
+            connection.interrupt()
 
 
 def _spill_folder(database: str) -> str:

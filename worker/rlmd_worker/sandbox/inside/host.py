@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import Future
 from typing import Any
 
+from . import duckdb_defaults
 from .wire import MAX_VALUE_BYTES, Channel, encode
 
 # The worker ends a sandbox that has many more than this under way.
@@ -49,6 +50,9 @@ class _Line:
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # It is for the cell.
         try:
             while message := channel.receive():
+                if message["type"] == "interrupt":
+                    duckdb_defaults.interrupt_queries()
+                    continue
                 if message["type"] != "answer":
                     self.requests.put(message)
                     continue
