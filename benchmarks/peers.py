@@ -59,8 +59,8 @@ class Model:
             self.waiting.append(request)
             self.go_on.wait(300)
         code = cell(SCRIPTS[script][request.turn - 1])
-        if fields := re.search(r"\[\[ ## (plan|reasoning) ## \]\]", request.text):
-            code = f"{fields[0]}\nGo on.\n\n[[ ## code ## ]]\n{code}\n\n[[ ## completed ## ]]"
+        if "<plan>" in request.text:  # As dspy's default adapter asks.
+            code = f"<plan>Go on.</plan>\n<code>\n{code}\n</code>"
         return Reply(code)
 
 
@@ -183,6 +183,7 @@ def main() -> None:
                 else:
                     system = start_peer(stack, name, server.url, csv)
                 results[name] = measure(system, model)
+                print(name, results[name], file=sys.stderr)
     print(f"{'':34}" + "".join(f"{name:>12}" for name in results))
     for measure_name in next(iter(results.values())):
         print(f"{measure_name:34}" + "".join(f"{r[measure_name]:12.1f}" for r in results.values()))

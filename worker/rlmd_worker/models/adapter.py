@@ -11,6 +11,7 @@ from typing import Any
 
 import litellm
 import tenacity
+from litellm.litellm_core_utils.litellm_logging import Logging
 from litellm.types.utils import Usage
 
 from rlmd.contract.usage import CallUsage, Price
@@ -42,6 +43,13 @@ def prepare_litellm() -> None:
         logging.getLogger(name).disabled = True
     logging.getLogger("httpx").setLevel(logging.WARNING)  # It logs URLs, which may hold a key.
     warnings.filterwarnings("ignore", r"Items? .* the `ReadOnly` qualifier|Pydantic serializer")
+    # We price calls ourselves and have no callbacks, and these take half of a call's time.
+    for name, skip in (
+        ("response_cost_calculator", _skip),
+        ("handle_sync_success_callbacks_for_async_calls", _skip),
+        ("async_success_handler", _skip_async),
+    ):
+        setattr(Logging, name, skip)
     mock_call = litellm.acompletion(
         model="openai/gpt-4o",
         messages=[{"role": "user", "content": "Ready?"}],
@@ -50,6 +58,14 @@ def prepare_litellm() -> None:
         api_key="unused",
     )
     run_until_stopped(mock_call, lambda: None)
+
+
+def _skip(*_: Any, **__: Any) -> None:
+    return None
+
+
+async def _skip_async(*_: Any, **__: Any) -> None:
+    return None
 
 
 class LiteLLMModel:

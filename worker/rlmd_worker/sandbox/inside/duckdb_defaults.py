@@ -7,6 +7,7 @@ import itertools
 import os
 import tempfile
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import duckdb
@@ -15,20 +16,23 @@ import duckdb
 _MEMORY_SHARE = 0.6
 
 _settings: dict[str, Any] = {"autoinstall_known_extensions": False}
+_seed = 0
 _anonymous_databases = itertools.count()
 _connections: weakref.WeakSet[duckdb.DuckDBPyConnection] = weakref.WeakSet()
 _plain_connect = duckdb.connect
 
 
-def install(line_width: int) -> None:
+def install(line_width: int, warm_up: Callable[[], None]) -> None:
     threads = int(os.environ["OMP_NUM_THREADS"])
     _settings.update(threads=threads, async_threads=threads)
     vars(duckdb)["connect"] = _connect
-    _configure_default_connection_on_first_use()
     _widen_tables(line_width)
+    _configure_default_connection_on_first_use(warm_up)
 
 
-def limit_memory(memory_bytes: int) -> None:
+def fit_to_grant(memory_bytes: int, seed: int) -> None:
+    global _seed
+    _seed = seed % 2**32
     _settings["memory_limit"] = f"{int(memory_bytes * _MEMORY_SHARE)}B"
 
 
@@ -60,12 +64,17 @@ def _spill_folder(database: str) -> str:
     return f"{tempfile.gettempdir()}/duckdb-{name}"
 
 
-def _configure_default_connection_on_first_use() -> None:
+def _configure_default_connection_on_first_use(warm_up: Callable[[], None]) -> None:
     """Hides `duckdb.sql` and its like until one is asked for.
 
-    Connecting starts threads and takes longer than a short run, so it cannot be done ahead.
-    Wrappers would not do either: DuckDB looks for DataFrames in the frame that calls it.
+    Connecting takes longer than a short run, so the fork server does it, with no threads. Those
+    can start only once the child is confined. Wrappers would not do: DuckDB looks for DataFrames
+    in the frame that calls it.
     """
+    connection = _plain_connect(config=_settings | {"threads": 1, "async_threads": 0})
+    _connections.add(connection)
+    duckdb.set_default_connection(connection)
+    warm_up()
     namespace = vars(duckdb)
     hidden = {
         name: namespace.pop(name)
@@ -76,7 +85,10 @@ def _configure_default_connection_on_first_use() -> None:
     def reveal(name: str) -> Any:
         if name not in hidden:
             raise AttributeError(f"module 'duckdb' has no attribute {name!r}")
-        hidden["set_default_connection"](_connect())
+        for setting, value in (_settings | {"temp_directory": _spill_folder("")}).items():
+            connection.execute(f"SET {setting} = {value!r}")
+        # Every child would otherwise draw the same numbers.
+        connection.execute("SELECT setseed(?)", [_seed / 2**32]).fetchall()
         namespace.update(hidden)
         return hidden[name]
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import duckdb
 import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
 
@@ -48,18 +49,21 @@ def preload() -> None:
     pl.Config.set_tbl_cols(_MAX_COLUMNS)
     pl.Config.set_fmt_str_lengths(_MAX_CELL_WIDTH)
     np.set_printoptions(linewidth=_LINE_WIDTH, legacy="1.25")  # 3 rather than np.int64(3)
-    duckdb_defaults.install(_LINE_WIDTH)
-    _warm_up()
+    duckdb_defaults.install(_LINE_WIDTH, _warm_up)
 
 
 def _warm_up() -> None:
     """What the libraries set up on first use is then shared by all children."""
     tables.warm_up()
-    table = pd.read_csv(io.StringIO("name,amount\na,1\nb,2.5\n"))
-    repr(table.groupby("name").sum())
-    with duckdb.connect(config={"threads": 1, "async_threads": 0}) as connection:
-        connection.register("t", table.iloc[:, 1:])
-        connection.execute("select sum(amount) from t").df()
+    for _ in range(10):  # Python specialises code after a few runs, which would copy its pages.
+        table = pd.read_csv(io.StringIO("name,count,amount\na,1,1\nb,2,2.5\n"))
+        repr(table.groupby("name").sum())
+        # Without text columns, for which Arrow would start its threads.
+        numbers = table.iloc[:, 1:]  # noqa: F841
+        repr(duckdb.sql("select count, sum(amount) from numbers group by 1").df())
+        book = openpyxl.Workbook()
+        book.worksheets[0].append(["a", 1, 2.5])
+        book.save(io.BytesIO())
 
 
 def use_temp_folder(temp: Path) -> None:
@@ -70,7 +74,7 @@ def use_temp_folder(temp: Path) -> None:
 
 
 def fit_to_grant(memory_bytes: int, seed: int) -> None:
-    duckdb_defaults.limit_memory(memory_bytes)
+    duckdb_defaults.fit_to_grant(memory_bytes, seed)
     os.environ["POLARS_OOC_MEMORY_BUDGET_MB"] = str(int(memory_bytes * _POLARS_SHARE) // 2**20)
     pl.Config.reload_env_vars()
     random.seed(seed)
