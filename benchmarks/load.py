@@ -17,12 +17,12 @@ import psutil
 from harness.model import Reply, Request, ScriptedModel, cell
 from harness.service import KEY, Caller, Served, environment, wait_for
 
-RUNS, STREAMS, WATCHED_RUNS, WATCHED_TURNS = 200, 1000, 50, 6
+RUNS, TURNS, STREAMS, WATCHED_RUNS, WATCHED_TURNS = 200, 10, 1000, 50, 6
 
 
 def in_flight(served: Served, model: ScriptedModel) -> None:
     def answer(request: Request) -> Reply:
-        return Reply(cell("x = n * 2" if request.turn < 4 else "SUBMIT(x)"), delay_s=2)
+        return Reply(cell("x = n * 2" if request.turn < TURNS else "SUBMIT(x)"), delay_s=2)
 
     model.script("In flight", answer)
     api, started, most, peak_mb = served.caller, time.monotonic(), 0, 0.0
@@ -35,13 +35,13 @@ def in_flight(served: Served, model: ScriptedModel) -> None:
             family = [served.process, *served.process.children(recursive=True)]
             peak_mb = sum(map(pss_mb, family))
         most = max(most, running)
-        time.sleep(0.2)
+        time.sleep(0.5)
     seconds = time.monotonic() - started
     assert [api.result(run_id)["payload"]["answer"] for run_id in ids] == list(
         range(0, 2 * RUNS, 2)
     )
     print(
-        f"{RUNS} runs of four 2 s turns: {most} at once, {seconds:.1f} s, {peak_mb:,.0f} MB in all"
+        f"{RUNS} runs of {TURNS} 2 s turns: {most} at once, {seconds:.1f} s, {peak_mb:,.0f} MB in all"
     )
 
 
@@ -95,9 +95,7 @@ def open_streams(served: Served, model: ScriptedModel, runs: int) -> None:
 
     delays = [delay for chunks in asyncio.run(everyone()) for delay in delays_in(chunks)]
     p50, p99 = (statistics.quantiles(delays, n=100)[at] * 1000 for at in (49, 98))
-    print(
-        f"{STREAMS:,} streams on {runs} runs: p50 {p50:.0f} ms, p99 {p99:.0f} ms"
-    )
+    print(f"{STREAMS:,} streams on {runs} runs: p50 {p50:.0f} ms, p99 {p99:.0f} ms")
 
 
 def delays_in(chunks: list[tuple[float, bytes]]) -> list[float]:

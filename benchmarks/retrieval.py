@@ -21,8 +21,8 @@ SIZE = 10_000
 def filler(count: int) -> list[Guideline]:
     """Words of the real set in random order. They only add bulk, so recall is not taken on them."""
     pick, words = random.Random(1), " ".join(pair["guideline"] for pair in PAIRS).split()
-    texts = (" ".join(pick.choices(words, k=12)) for _ in range(count))
-    return [Guideline(text=text, situations={"run": text[::-1][:20]}) for text in texts]
+    texts = (" ".join(pick.choices(words, k=4)) for _ in range(count))
+    return [Guideline(text=text, situations={"run": pick.choice(words[:3])}) for text in texts]
 
 
 def main() -> None:
@@ -56,6 +56,10 @@ def measure(store: Store) -> None:
         started = time.perf_counter()
         recall.for_task(pair["query"], [])
         times.append((time.perf_counter() - started) * 1000)
+    started = time.perf_counter()
+    for pair in PAIRS:
+        memory.embedder.embed([pair["query"]])
+    print(f"embedding a query: {(time.perf_counter() - started) / len(PAIRS) * 1000:.1f} ms")
     p95 = statistics.quantiles(times, n=20)[-1]
     print(f"at {SIZE:,} guidelines: median {statistics.median(times):.1f} ms, p95 {p95:.1f} ms")
 

@@ -71,7 +71,7 @@ class Index:
     def _points(self, batch: list[Guideline]) -> list["PointStruct"]:
         from qdrant_client.models import PointStruct
 
-        texts = [text for each in batch for text in (each.text, *each.situations.values())]
+        texts = list({text for each in batch for text in (each.text, *each.situations.values())})
         vectors = dict(zip(texts, self._embedder.embed(texts), strict=True)) if texts else {}
         points = []
         for guideline in batch:
