@@ -40,9 +40,7 @@ def in_flight(served: Served, model: ScriptedModel) -> None:
     assert [api.result(run_id)["payload"]["answer"] for run_id in ids] == list(
         range(0, 2 * RUNS, 2)
     )
-    print(
-        f"{RUNS} runs of {TURNS} 2 s turns: {most} at once, {seconds:.1f} s, {peak_mb:,.0f} MB in all"
-    )
+    print(f"{RUNS} runs of {TURNS} 2 s turns: {most} at once, {seconds:.1f} s, {peak_mb:,.0f} MB")
 
 
 def pss_mb(process: psutil.Process) -> float:

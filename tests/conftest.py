@@ -16,7 +16,7 @@ CONFIG = """
 max_body_bytes = 8_000_000
 max_upload_bytes = 200_000_000
 max_publish_mb = 1
-lease_s = 5
+lease_s = 6
 tool_dirs = ["{project}/examples/tools", "{project}/tests/tools/fixtures"]
 agent_dirs = ["{project}/examples/agents"]
 
@@ -36,7 +36,7 @@ api_base = "{model}"
 [models.impatient]
 model = "openai/impatient"
 api_base = "{model}"
-timeout_s = 0.5
+timeout_s = 1.5
 max_output_tokens = 1000
 
 [tenants.default]

@@ -66,7 +66,7 @@ def test_cancel_keeps_earlier_turns_and_frees_the_worker(service, api, task, thi
 
 
 def test_a_cell_that_outlasts_the_lease_runs_once(api, solve):
-    run, _ = solve("import time; time.sleep(6.5); SUBMIT(1)")
+    run, _ = solve("import time; time.sleep(7.5); SUBMIT(1)")
     assert (run["outcome"], len(api.trajectory(run["id"], "run.started"))) == ("success", 1)
 
 

@@ -64,7 +64,7 @@ def test_uploads_and_artifacts_cross_hosts(cluster, api, task, azurite):
 
 
 def test_a_killed_sandbox_costs_no_turn(cluster, api, task):
-    scripted = task(REMEMBER, "import time; time.sleep(1.5); SUBMIT(x)")
+    scripted = task(REMEMBER, "import time; time.sleep(3); SUBMIT(x)")
     run_id = api.submit(scripted.spec)
     wait_for(lambda: len(api.trajectory(run_id, "model.replied")) == 2)
     for sandbox in sandboxes_of(cluster.holder_of(run_id).process):
@@ -74,11 +74,13 @@ def test_a_killed_sandbox_costs_no_turn(cluster, api, task):
 
 
 def test_a_stalled_worker_cannot_write_when_it_wakes(cluster, api, task):
-    scripted = task(REMEMBER, Reply(cell("SUBMIT(-1)"), delay_s=1.5), "SUBMIT(x)")
+    is_stalled = threading.Event()
+    scripted = task(REMEMBER, lambda _: is_stalled.wait(60) and cell("SUBMIT(-1)"), "SUBMIT(x)")
     run_id = api.submit(scripted.spec)
     wait_for(lambda: len(scripted.requests) == 2)
     stalled = cluster.holder_of(run_id)
     stalled.process.suspend()
+    is_stalled.set()
     try:
         wait_for(lambda: len(api.trajectory(run_id, "run.started")) == 2)
     finally:

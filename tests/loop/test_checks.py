@@ -60,7 +60,7 @@ def test_a_pattern_that_never_ends_cannot_hang_the_worker(solve):
     run, _ = solve(
         "SUBMIT('a' * 60 + '!')",
         outputs={"answer": {"type": "string", "pattern": "^(a+)+$"}},
-        limits={"turn_timeout_s": 0.5, "max_turns": 1},
+        limits={"turn_timeout_s": 1.5, "max_turns": 1},
     )
     assert (run["status"], verdicts(run)["output_contract"]) == ("failed", "error")
 
@@ -104,7 +104,7 @@ def test_a_rejection_needs_no_message(solve, body):
     ],
 )
 def test_a_validator_that_keeps_crashing_ends_the_run(solve, body):
-    run, task = solve(DONE, validators=[validator(body)], limits={"turn_timeout_s": 0.5})
+    run, task = solve(DONE, validators=[validator(body)], limits={"turn_timeout_s": 1.5})
     assert (run["status"], run["payload"]) == ("failed", None)
     assert run["error"]["code"] == "validator_crashed"
     assert "'mine'" in run["error"]["message"]

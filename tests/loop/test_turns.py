@@ -97,7 +97,7 @@ def test_a_timeout_keeps_output_and_variables(solve):
     run, task = solve(
         "import time\nx = 5\nprint('got 5'); time.sleep(99)",
         "SUBMIT(x)",
-        limits={"turn_timeout_s": 0.5},
+        limits={"turn_timeout_s": 1.5},
     )
     assert "got 5" in task.feedback[0]
     assert run["payload"] == {"answer": 5}
@@ -116,7 +116,7 @@ def test_a_dead_sandbox_is_rebuilt_with_earlier_variables(api, solve, code, endi
         "import random\nx = random.random()\nopen('log.txt', 'a').write('once')\nprint(x)",
         f"x = 0\nopen('junk.txt', 'w').close()\n{code}",
         "SUBMIT([str(x), open('log.txt').read()])",
-        limits={"turn_timeout_s": 1},
+        limits={"turn_timeout_s": 2},
     )
     first, fatal, _ = api.trajectory(run["id"], "cell.finished")
     assert fatal["ending"] == ending

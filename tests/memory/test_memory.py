@@ -73,6 +73,7 @@ def test_a_failure_becomes_a_guideline_for_this_tenant_across_a_restart(served, 
 
     served.stop()
     served.start()
+    wait_for(lambda: api.get("/guidelines?query=parcels").is_success, 200)
     similar_id, similar = scope.run(task="How many kilograms do the shipments weigh on average?")
     assert LESSON in similar.requests[0].last
     [prepared] = api.trajectory(similar_id, "run.prepared")

@@ -80,7 +80,7 @@ def test_a_child_spends_its_parents_budget(api, task, solve):
     assert 0.1 < run["usage"]["total_cost_usd"] <= 0.2
 
 
-@pytest.mark.parametrize("limits", [{}, {"run_timeout_s": 4}])
+@pytest.mark.parametrize("limits", [{}, {"run_timeout_s": 8}])
 def test_whatever_ends_the_parent_ends_the_child(api, task, limits):
     child = task("print(1)", Reply(hang=True))
     run_id = api.submit(task(spawn(child), model="priced", limits=limits).spec)

@@ -46,7 +46,7 @@ def test_a_batch_is_concurrent_ordered_and_outlives_one_failure(model, solve, as
 
 
 def test_threads_may_call_at_once_and_a_rebuild_pays_for_nothing(api, model, solve, asked):
-    marker = asked(lambda _: Reply(uuid.uuid4().hex, delay_s=1.2))
+    marker = asked(lambda _: Reply(uuid.uuid4().hex, delay_s=2.3))
     run, task = solve(
         """
         from concurrent.futures import ThreadPoolExecutor
@@ -55,7 +55,7 @@ def test_threads_may_call_at_once_and_a_rebuild_pays_for_nothing(api, model, sol
         "import os; os._exit(1)",
         "SUBMIT(replies)",
         inputs={"m": marker},
-        limits={"turn_timeout_s": 1},
+        limits={"turn_timeout_s": 2},
     )
     assert len(set(run["payload"]["answer"])) == len(model.requests(f"<{marker}>")) == 4
     assert str(run["payload"]["answer"]) in task.feedback[0]

@@ -23,12 +23,11 @@ from rlmd.contract.sources import Source
 from rlmd.contract.usage import CallUsage
 from rlmd.errors import HostError, RequestError, RlmdError, RunFailure, RunReleased, SourceError
 from rlmd_worker.engine.prompts import clip
-from rlmd_worker.ports import Log, Stop
+from rlmd_worker.ports import MAX_CALLS, Log, Stop
 
 logger = logging.getLogger(__name__)
 
 THREADS = 64
-MAX_CALLS = 20_000
 MAX_LOGGED_CHARACTERS = 256 * 2**20
 SHOWN_ARGUMENTS = 500
 

@@ -18,6 +18,9 @@ from rlmd.contract.usage import CallUsage, Price
 from rlmd.contract.workbooks import WorkbookReport
 from rlmd.errors import RlmdError, RunFailure, RunReleased
 
+MAX_CALLS = 20_000
+"""Host calls in one run."""
+
 
 class Stop:
     """Ends a run's waits from outside. Whatever blocks calls `check` every `POLL_S` seconds."""

@@ -18,8 +18,7 @@ from rlmd.contract.history import Turn
 from rlmd.errors import RlmdError, RunFailure
 from rlmd_worker.engine.asking import ModelReplies
 from rlmd_worker.engine.conversation import shown_turns
-from rlmd_worker.host import MAX_CALLS
-from rlmd_worker.ports import Completion, Message
+from rlmd_worker.ports import MAX_CALLS, Completion, Message
 
 dspy.configure_cache(enable_disk_cache=False, enable_memory_cache=False)
 
