@@ -60,7 +60,8 @@ def _warm_up() -> None:
         repr(table.groupby("name").sum())
         # Without text columns, for which Arrow would start its threads.
         numbers = table.iloc[:, 1:]  # noqa: F841
-        repr(duckdb.sql("select count, sum(amount) from numbers group by 1").df())
+        if (totals := duckdb.sql("select count, sum(amount) from numbers group by 1")) is not None:
+            repr(totals.df())
         book = openpyxl.Workbook()
         book.worksheets[0].append(["a", 1, 2.5])
         book.save(io.BytesIO())
