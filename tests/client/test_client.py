@@ -131,6 +131,15 @@ def test_a_write_with_no_key_is_not_repeated_and_patience_ends(gateway):
     assert len(gateway.asked) == 2
 
 
+@pytest.fixture
+def interruptible():
+    """A suite started in the background of a shell inherits an ignored SIGINT."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("interruptible")
 def test_an_interrupt_cancels_only_a_run_that_the_caller_cannot_reach(client, task, tmp_path):
     def interrupt(_):
         time.sleep(0.3)
