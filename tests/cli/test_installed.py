@@ -5,6 +5,7 @@ import site
 import stat
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -51,7 +52,10 @@ def test_serve_makes_a_key_binds_loopback_and_stops_cleanly(installed, model, ta
         api = Caller(served.url, key_file.read_text().strip())
         assert api.run(task("SUBMIT(6 * 7)").spec)["payload"] == {"answer": 42}
         family = served.process.children(recursive=True)
-        sockets = [s for process in family for s in process.net_connections("inet")]
+        sockets = []
+        for process in family:
+            with suppress(psutil.NoSuchProcess):  # The run's sandbox may be ending.
+                sockets += process.net_connections("inet")
         assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}
         assert served.stop() == 0
     wait_for(lambda: not psutil.wait_procs(family, 0)[1], 10)
