@@ -1,5 +1,6 @@
 import asyncio
 import hashlib
+import uuid
 
 import httpx
 import pytest
@@ -51,6 +52,16 @@ def test_a_bad_upload_leaves_nothing(service, api, headers, body, status):
 
 
 @pytest.mark.slow
+def test_a_repeated_upload_is_kept_if_the_first_has_been_deleted(api):
+    request = {"files": {"file": ("a.csv", b"x\n1\n")}}
+    request["headers"] = {"Idempotency-Key": uuid.uuid4().hex}
+    first = api.post("/files", **request).json()["id"]
+    api.delete(f"/files/{first}").raise_for_status()
+    second, third = (api.post("/files", **request).json()["id"] for _ in "23")
+    assert api.get(f"/files/{second}/content").content == b"x\n1\n"
+    assert third == second
+
+
 def test_an_upload_past_the_limit_leaves_nothing(service, api):
     before = stored(service)
     body = iter([HEAD, *[b"x" * 10**6] * 201, b"\r\n--b--\r\n"])

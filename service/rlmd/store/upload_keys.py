@@ -3,6 +3,7 @@
 from typing import Any
 
 from rlmd.contract.callers import Caller
+from rlmd.errors import NotFound
 from rlmd.store.files import Upload
 from rlmd.store.runs import IDEMPOTENCY_S, Idempotency
 from rlmd.store.store import Store
@@ -14,7 +15,12 @@ def first_with_key(store: Store, caller: Caller, key: str, upload: Upload) -> Up
     redis_key = Idempotency(whole_key, None).redis_key(caller.tenant)
     store.redis.set(redis_key, upload.id, nx=True, ex=IDEMPOTENCY_S)
     stored: Any = store.redis.get(redis_key)
-    first = stored.decode() if stored else upload.id
-    if first != upload.id:
-        store.files.delete(caller.tenant, upload.id)
-    return upload.model_copy(update={"id": first})
+    if not stored or stored.decode() == upload.id:
+        return upload
+    try:
+        first = store.files.get(caller.tenant, stored.decode())
+    except NotFound:  # As with a run, the key is free again once its upload is deleted.
+        store.redis.set(redis_key, upload.id, ex=IDEMPOTENCY_S)
+        return upload
+    store.files.delete(caller.tenant, upload.id)
+    return first
