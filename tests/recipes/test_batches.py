@@ -12,7 +12,12 @@ from typer.testing import CliRunner
 import rlmd_client
 from harness.model import cell
 from harness.service import KEY, Caller, wait_for
+from rlmd.admission.submitting import Admission
+from rlmd.batches.progress import Progress
+from rlmd.batches.requests import start_batch
 from rlmd.cli.main import app
+from rlmd.contract import callers
+from rlmd.contract.batches import NewBatch
 
 SUM = "SUBMIT(int(data.table()[{!r}].sum()))"
 
@@ -139,6 +144,9 @@ def test_one_cap_covers_all_items_and_a_retry_takes_only_the_failed(api, task):
     after = results(api, batch["id"])
     assert [item["payload"]["answer"] for item in after] == [1400, 20, 600, 40]
     assert after[::2] == before[::2]
+    # A script ran this item with no share of the cap, which is too little to run it again.
+    again = api.get(f"/runs/{after[2]['run_id']}/spec").json()
+    assert again["limits"] == {"max_cost_usd": 5}
     assert api.post(f"/batches/{batch['id']}/retry").status_code == 409
 
 
@@ -194,6 +202,14 @@ def test_a_named_recipe_without_repair_and_a_repeated_request(api):
     [failed] = api.get(f"/batches/{batch['id']}/results?status=failed").json()["items"]
     assert (failed["index"], failed["error"]["code"]) == (0, "recipe_failed")
     assert batch["usage"]["model_calls"] == 0
+
+
+def test_an_agent_can_turn_a_batchs_repairs_off(store, tmp_path):
+    (tmp_path / "strict.yaml").write_text("task: Count.\nrepair: false\n")
+    store.settings.agent_dirs = [tmp_path]
+    new = NewBatch.model_validate({"spec": {"agent": "strict"}, "each": [{"n": 1}]})
+    batch = start_batch(store, Admission(store), callers.Caller("a", "me", "admin"), new, None)
+    assert not Progress(store, store.batches.get(batch.id)).may_repair
 
 
 def test_the_command_saves_results_and_artifacts(service, task, tmp_path):

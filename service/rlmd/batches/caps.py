@@ -37,10 +37,14 @@ def allot(state: BatchState, attempt: Attempt, sharers: int) -> bool:
 
 
 def limits_of(state: BatchState, attempt: Attempt) -> dict[str, float]:
+    return as_limits({name: attempt.allowance.get(name, 0) for name in state.batch.limits})
+
+
+def as_limits(amounts: dict[Cap, float]) -> dict[str, float]:
+    """As a spec's `limits` take them."""
     limits: dict[str, float] = {}
-    for name in state.batch.limits:
-        amount = max(attempt.allowance.get(name, 0), _LEAST[name])
-        limits[name] = int(amount) if name == "max_tokens" else amount
+    for name, amount in amounts.items():
+        limits[name] = max(int(amount) if name == "max_tokens" else amount, _LEAST[name])
     return limits
 
 

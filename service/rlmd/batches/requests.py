@@ -44,7 +44,7 @@ def start_batch(
             if getattr(first.spec, name):
                 raise Invalid("cannot be used in a batch", field=name)
     except Invalid as error:
-        raise _in_request(error, new.each[0], 0) from None
+        raise _in_request(error, new.each[0]) from None
     with ThreadPoolExecutor(LOOKUPS_AT_ONCE) as pool:  # Each upload's record is a blob.
         check = partial(_checked_item, store, caller, new, first.spec.json_inputs, plan)
         try:
@@ -69,6 +69,7 @@ def start_batch(
         plans=[plan] if plan else [],
     )
     fields = spec.model_dump(exclude_unset=True) | {"inputs": new.spec.inputs}
+    fields |= first.spec.model_dump(include={"repair", "checks"})  # An agent may have set these.
     return store.batches.add(state, fields, items, idempotency).batch
 
 
@@ -118,12 +119,12 @@ def _label(value: Any) -> str:
     return text[:LABEL_CHARACTERS]
 
 
-def _in_request(error: Invalid, inputs: dict[str, Any], index: int) -> Invalid:
+def _in_request(error: Invalid, first_item: dict[str, Any]) -> Invalid:
     """Names the field as the request has it, where the error names that of one run's spec."""
     field = error.field or ""
     within = field.removeprefix("inputs.")
-    if within != field and within.partition(".")[0].partition("[")[0] in inputs:
-        return Invalid(error.reason, field=f"each[{index}].{within}")
+    if within != field and within.partition(".")[0].partition("[")[0] in first_item:
+        return Invalid(error.reason, field=f"each[0].{within}")
     return Invalid(error.reason, field=f"spec.{field}".rstrip("."))
 
 

@@ -12,6 +12,7 @@ from rlmd.api.attachments import BYTES, attachment
 from rlmd.api.bodies import JSONL
 from rlmd.api.context import OwnRun, Service
 from rlmd.api.problems import documented
+from rlmd.batches.caps import as_limits
 from rlmd.contract.events import RunQueued
 from rlmd.contract.repeating import request_for
 from rlmd.errors import NotFound
@@ -64,7 +65,11 @@ def get_trajectory(service: Service, record: OwnRun) -> StreamingResponse:
 def get_spec(service: Service, record: OwnRun) -> dict[str, Any]:
     """A spec that starts the same run again when it is posted to `/runs`. It has no webhook."""
     lines, _ = service.store.logs.page(record, Place(0))
-    return request_for(RunQueued.model_validate_json(lines[0]).spec)
+    spec = RunQueued.model_validate_json(lines[0]).spec
+    if batch_id := record.summary.batch_id:  # Its own caps were only its share, which may be none.
+        caps = service.store.batches.get(batch_id).batch.limits
+        spec.limits = spec.limits.model_copy(update=as_limits(caps))
+    return request_for(spec)
 
 
 @router.get(
