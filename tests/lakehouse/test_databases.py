@@ -19,6 +19,7 @@ from harness.sql_server import COMMIT
 from rlmd.contract.databases import DatabaseAddress
 from rlmd.errors import HostError, RunReleased, SetupError
 from rlmd.settings import QuerySettings, Settings, load_settings
+from rlmd_confined.cell.host import CallError
 from rlmd_confined.names.frames import frame_of
 from rlmd_worker.engine.ports import Stop
 from rlmd_worker.processes.queries import DatabaseColumn, DatabaseTable, Queries
@@ -172,13 +173,17 @@ def test_a_late_decimal_keeps_its_digits_and_the_rows_their_order(read):
     [
         ("SELECT wipe()", "read-only transaction"),
         ("SELECT ends FROM orders", "ends holds infinity"),
+        ("SELECT timestamptz '-infinity' AS t", "t holds infinity"),
+        ("SELECT date '0044-03-15 BC' AS d", "d holds .* a year outside"),
+        ("SELECT time '24:00' AS closes", "closes holds .*24:00.* Cast it to text"),
+        ("SELECT ARRAY[time '24:00'] AS closes", "closes holds .*24:00"),
         ("SELECT 'NaN'::numeric AS n", "n holds NaN"),
         ("SELECT ARRAY[1], ARRAY[[1, 2], [3, 4]]", "several dimensions"),
         ("SELECT region FROM customers", 'column "region" does not exist'),
     ],
 )
 def test_what_the_server_refuses_or_cannot_give_is_explained(read, postgres, sql, told):
-    with pytest.raises(HostError, match=told):
+    with pytest.raises((HostError, CallError), match=told):
         read(sql)
     assert postgres.rows("SELECT count(*) FROM orders") == [(3,)]
 

@@ -12,6 +12,7 @@ from harness.model import cell
 from harness.service import wait_for
 from rlmd.errors import HostError, RunFailure
 from rlmd.settings import QuerySettings, Settings
+from rlmd_confined.cell.host import CallError
 from rlmd_confined.names.frames import frame_of
 from rlmd_worker.engine.ports import Stop
 from rlmd_worker.processes.queries import DeltaSource, Queries
@@ -43,6 +44,22 @@ def test_a_large_result_outlives_its_worker_and_goes_with_its_run(
     [stored] = lake_root.glob(f"store/runs/{run['id']}/*/{call['files'][0]['sha256']}")
     api.delete(f"/runs/{run['id']}").raise_for_status()
     assert not stored.exists()
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "{'at': [time '24:00']}",
+        "date 'infinity'",
+        "date '0044-03-15 (BC)'",
+        "timestamp '-infinity'",
+        "MAP {1: timestamptz 'infinity'}",
+    ],
+)
+def test_a_time_that_python_lacks_is_refused_by_its_column(queries, tmp_path, value):
+    queries.run(f"SELECT time '23:59' AS fine, {value} AS odd", {}, Stop(), tmp_path / "rows")
+    with pytest.raises(CallError, match=r"^odd holds .* Cast it to text"):
+        frame_of({"file": "rows"}, tmp_path)
 
 
 def test_five_million_rows_arrive_whole(queries, tmp_path):
