@@ -28,6 +28,7 @@ from rlmd_formats.personal import (
 )
 from rlmd_formats.wording import quoted, shorten
 
+from .doubling import doubled_rows
 from .reading import Reading, spread_over
 from .shapes import PLACEHOLDERS
 
@@ -212,7 +213,7 @@ def _duplicates(reading: Reading, columns: list[_Column]) -> list[str]:
         return []
     if any(dtype == np.dtype(object) for dtype in frame.dtypes):
         return []
-    count = int(frame.duplicated().sum())
+    count = doubled_rows(frame)
     return [f"Note: Rows that repeat an earlier row, kept: {count:,}"] if count else []
 
 
