@@ -27,6 +27,8 @@ class Format:
     is_text: bool = False
     is_compressed: bool = False
     line_per_row: bool = False
+    inside: "Format | None" = None
+    """For a gzip file, the format of what it holds."""
 
     @property
     def is_document(self) -> bool:
@@ -68,6 +70,18 @@ PLAIN_TEXT = Format(
     is_text=True,
     line_per_row=True,
 )
+JSON = Format((".json",), table="tables.records:read", is_text=True)
+JSON_LINES = Format(
+    (".jsonl", ".ndjson"), "tables.records:read_lines", is_text=True, line_per_row=True
+)
+PDF = _document((".pdf",), "documents.pdf:read", "documents.pdf:preview")
+IMAGE = Format(
+    (".png", ".jpg", ".jpeg", ".gif", ".webp", ".tif", ".tiff", ".bmp"),
+    preview="documents.image:preview",
+)
+UNREAD_DATA = Format((".xml", ".sql"), is_text=True)
+"""Text that may hold tables, for which there is no reader."""
+
 FORMATS = (
     PARQUET,
     WORKBOOK,
@@ -77,19 +91,17 @@ FORMATS = (
     DUCKDB,
     ARCHIVE,
     DELIMITED,
-    Format((".json",), table="tables.records:read", is_text=True),
-    Format((".jsonl", ".ndjson"), "tables.records:read_lines", is_text=True, line_per_row=True),
-    _document((".pdf",), "documents.pdf:read", "documents.pdf:preview"),
+    JSON,
+    JSON_LINES,
+    PDF,
     _document((".docx", ".docm", ".dotx"), "documents.word:read"),
     _document((".pptx", ".pptm"), "documents.slides:read"),
     HTML,
-    Format(
-        (".png", ".jpg", ".jpeg", ".gif", ".webp", ".tif", ".tiff"),
-        preview="documents.image:preview",
-    ),
+    IMAGE,
     PLAIN_TEXT,
     Format((".md", ".markdown"), document="documents.text:read", is_text=True),
-    Format((".log", ".xml", ".sql", ".py"), is_text=True),
+    UNREAD_DATA,
+    Format((".log", ".py"), is_text=True),
 )
 _SIGNATURES = (
     (rb"SQLite format 3\0", SQLITE),
@@ -105,7 +117,7 @@ def format_of(name: str) -> Format:
     if name.endswith(".gz"):
         inner = format_of(name.removesuffix(".gz"))
         table = inner.table if inner.is_text and not inner.is_document else None
-        return Format((".gz",), table=table, is_compressed=True)
+        return Format((".gz",), table=table, is_compressed=True, inside=inner)
     return next((entry for entry in FORMATS if name.endswith(entry.suffixes)), Format(()))
 
 

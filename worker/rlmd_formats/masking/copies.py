@@ -24,6 +24,7 @@ from .values import ValueWriter
 from .writing import Sheet, writers_for
 
 _FIRST_LINES = 50
+_JSON = (registry.JSON, registry.JSON_LINES)
 _UNSURE_OF_HEADER = {"no_header", "doubtful_header"}
 
 
@@ -44,29 +45,30 @@ class Findings:
 def mask_file(path: Path, target: Path, masker: Masker, values: ValueWriter) -> Findings:
     """Raises MaskError, whose message holds no value."""
     entry = registry.format_of_file(path)
+    content = entry.inside or entry
     if entry is registry.PARQUET:
         return _mask_parquet(path, target, masker, values)
     if entry is registry.ARCHIVE:
         raise MaskError("It is an archive, whose files cannot be masked. Give it as a $folder.")
-    if path.suffix.lower() in (".xml", ".sql"):
+    if content is registry.UNREAD_DATA or entry.inside is registry.HTML:
         raise MaskError("It may hold columns that rlmd cannot find. Save its tables as CSV.")
-    if path.stat().st_size == 0 or (entry.suffixes[:1] != (".gz",) and _holds_no_tables(entry)):
+    if path.stat().st_size == 0 or (not entry.inside and _holds_no_tables(entry)):
         return Findings(is_prose=entry.is_text)
     copy = _Copy(masker, values)
     try:
         sheets = list(copy.sheets_of(path))
     except TableError:
-        if _is_prose(path, entry, masker):
+        if _is_prose(path, content, masker):
             return Findings(is_prose=True)
         raise MaskError("Its tables cannot be read, so its columns are not known.") from None
     if not copy.findings.columns:
-        if entry.is_text and _is_json(path) and _has_masked_keys(path, masker):
+        if content in _JSON and _has_masked_keys(path, masker):
             raise MaskError("It has a masked field outside its list of records.")
         if starts_as_zip(path) and any(map(masker.matching, _pivot_fields(path))):
             raise MaskError("A pivot table in it keeps a masked column. Save its sheets as CSV.")
-        if entry is registry.PLAIN_TEXT and not _is_prose(path, entry, masker):
+        if content is registry.PLAIN_TEXT and not _is_prose(path, content, masker):
             raise MaskError("It has a masked column in text that cannot be read as a table.")
-        return Findings(is_prose=entry.is_document)
+        return Findings(is_prose=content.is_document or (content.is_text and not content.table))
     _write_and_compare(sheets, target, entry)
     return copy.findings
 
@@ -211,10 +213,6 @@ def _pivot_fields(path: Path) -> Iterator[str]:
             yield from re.findall(r'cacheField\b[^>]*?\bname="([^"]*)"', text)
 
 
-def _is_json(path: Path) -> bool:
-    return path.suffix.lower() in (".json", ".jsonl", ".ndjson")
-
-
 def _has_masked_keys(path: Path, masker: Masker) -> bool:
     text = load(path, Notes(), sample=False).data.decode()
     keys = set(re.findall(r'("(?:[^"\\]|\\.)*")(\s*:)?', text))
@@ -223,7 +221,7 @@ def _has_masked_keys(path: Path, masker: Masker) -> bool:
 
 def _is_prose(path: Path, entry: registry.Format, masker: Masker) -> bool:
     """Whether a file that is no table also has nothing that looks like a masked column."""
-    if _is_json(path):
+    if entry in _JSON:
         return not _has_masked_keys(path, masker)
     if entry is not registry.PLAIN_TEXT:
         return False

@@ -24,6 +24,7 @@ from .values import Value, look_up
 
 _MARKUP = (".html", ".htm", ".xhtml", ".xml", ".rels", ".vml")
 _PROSE = (".txt", ".md", ".markdown", ".log")
+_JSON = (*registry.JSON.suffixes, *registry.JSON_LINES.suffixes)
 _DEEPEST_ARCHIVE = 3
 _FORMULA = re.compile(r"(<(?:\w+:)?f(?: [^>]*[^/])?>[^<]*)")
 _DRAWN = re.compile(rf"<!-- [^>]{{0,200}}{STAND_IN.pattern}", re.IGNORECASE)
@@ -51,14 +52,14 @@ class _Restorer:
 
     def file(self, path: Path, target: Path, depth: int = 0) -> None:
         entry = registry.format_of(path.name)
-        if path.suffix.lower() == ".pdf":
+        if entry is registry.PDF:
             _require_no_stand_ins(path)
             shutil.copyfile(path, target)
         elif entry is registry.PARQUET:
             self._parquet(path, target)
         elif starts_as_zip(path) and depth < _DEEPEST_ARCHIVE:
             self._archive(path, target, depth)
-        elif ".png" in entry.suffixes:
+        elif entry is registry.IMAGE:
             shutil.copyfile(path, target)  # No cell can draw a stand-in into it.
         else:
             try:
@@ -111,7 +112,7 @@ class _Restorer:
             parts[::2] = [self.text(part, html.escape) for part in parts[::2]]
             parts[1::2] = [self.text(part, _in_a_formula) for part in parts[1::2]]
             return "".join(parts)
-        if suffix in (".json", ".jsonl", ".ndjson"):
+        if suffix in _JSON:
             return self.text(line, lambda text: json.dumps(text, ensure_ascii=False)[1:-1])
         return self.text(line, str if suffix in _PROSE else _if_harmless)
 
@@ -124,7 +125,8 @@ class _Restorer:
             is_office = "[Content_Types].xml" in source.namelist()
             for member in source.infolist():
                 name = member.filename
-                before = Path(folder, f"part{Path(name).suffix or '.rels'}")
+                # `_rels/.rels` is markup, though its name has no suffix.
+                before = Path(folder, f"part{Path(name).suffix or ('.rels' if is_office else '')}")
                 after = before.with_stem("restored")
                 with source.open(member) as content, before.open("wb") as unpacked:
                     shutil.copyfileobj(content, unpacked)

@@ -49,8 +49,8 @@ def writers_for(target: Path, entry: registry.Format) -> list[Writer]:
         raise MaskError("It is a database with a masked column. Use a $database, or export it.")
     if entry.parts:
         raise MaskError("It is a document whose table has a masked column. Give the table as CSV.")
-    if name.endswith((".json", ".jsonl", ".ndjson")):
-        return [partial(_write_records, as_lines=not name.endswith(".json"))]
+    if (content := entry.inside or entry) in (registry.JSON, registry.JSON_LINES):
+        return [partial(_write_records, as_lines=content is registry.JSON_LINES)]
     separators = "\t,;" if name.endswith((".tsv", ".tab")) else ",;\t"
     return [partial(_write_delimited, separator=separator) for separator in separators]
 

@@ -86,7 +86,7 @@ def _values(series: pd.Series) -> str:
 
 
 def _prose(file: Path, entry: registry.Format) -> str:
-    if file.suffix.lower() == ".pdf":
+    if entry is registry.PDF:
         return pdf.typed_text(file, PAGES)
     if entry.is_text and file.stat().st_size > LARGEST_TEXT_BYTES:
         return str(text.preview(file, CHARACTERS)["text"])
