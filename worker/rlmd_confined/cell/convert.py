@@ -122,12 +122,7 @@ class _Converter:
             raise _fault(where[:3], f"nested more than {MAX_DEPTH} deep")
         self._spend(2 * math.prod(table.shape), where)
         if isinstance(table, pd.DataFrame):
-            if _is_meaningful(table.index):
-                repeated = all(name in table.columns for name in table.index.names) and all(
-                    table.index.get_level_values(name).equals(pd.Index(table[name]))
-                    for name in table.index.names
-                )
-                table = table.reset_index(drop=repeated, allow_duplicates=True)
+            table = with_labels_as_columns(table)
             names, rows = list(table.columns), table.itertuples(index=False, name=None)
         elif isinstance(table, pl.DataFrame):
             names, rows = table.columns, table.iter_rows()
@@ -203,6 +198,20 @@ def _exact(value: Decimal | Fraction, where: _Where) -> int | float:
         f"a JSON number cannot hold this {type(value).__name__} exactly; "
         "round it, or give float(value) or str(value)",
     )
+
+
+def with_labels_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """After a groupby, the index holds the keys. A level that only repeats a column is left out."""
+    index = frame.index
+    if not _is_meaningful(index):
+        return frame
+
+    def is_repeated(level: int, name: Any) -> bool:
+        columns = (column for heading, column in frame.items() if heading == name)
+        return any(index.get_level_values(level).equals(pd.Index(each)) for each in columns)
+
+    levels = [level for level, name in enumerate(index.names) if not is_repeated(level, name)]
+    return frame.reset_index(levels, allow_duplicates=True) if levels else frame
 
 
 def _is_meaningful(index: Any) -> bool:

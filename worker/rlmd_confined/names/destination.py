@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rlmd_confined.cell import host, open_files
+from rlmd_confined.cell.convert import with_labels_as_columns
 
 
 class Destination:
@@ -69,12 +70,12 @@ def _as_arrow(frame: Any) -> pa.Table:
         if not hasattr(frame, "__arrow_c_stream__"):
             raise TypeError("frame must be a pandas, Polars or Arrow table, or a DuckDB relation.")
         return pa.table(frame)
-    # After a groupby, the index holds the keys.
-    levels = frame.index.names
-    keys = [level for level in levels if level is not None and level not in frame.columns]
-    frame = frame.reset_index(keys) if keys else frame
-    if len(frame) and None in levels and frame.index.inferred_type != "integer":
+    unnamed = [level for level, name in enumerate(frame.index.names) if name is None]
+    kinds = {frame.index.get_level_values(level).inferred_type for level in unnamed}
+    if len(frame) and kinds - {"integer"}:
         raise ValueError("The frame's index holds labels. Name it with rename_axis, or drop it.")
+    if len(unnamed) < frame.index.nlevels:
+        frame = with_labels_as_columns(frame.droplevel(unnamed))
     if not all(isinstance(column, str) for column in frame.columns):
         raise ValueError("Every column needs a name that is text.")
     return pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()

@@ -12,13 +12,13 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
+from PIL import Image, ImageOps
 
 from rlmd_confined.cell import host, open_files
 from rlmd_confined.cell.convert import to_json
+from rlmd_formats.registry import IMAGE, format_of
 
 LONGEST_SIDE = 2000
-_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".tif", ".tiff", ".bmp")
 
 
 def llm_query(prompt: Any) -> str:
@@ -144,14 +144,14 @@ def without_images(value: Any, images: list[str]) -> Any:
     if isinstance(value, list | tuple):
         items = [without_images(item, images) for item in value]
         return value if all(map(operator.is_, items, value)) else items
-    if isinstance(value, Path) and value.suffix.lower() in _IMAGE_SUFFIXES:
+    if isinstance(value, Path) and format_of(value.name) is IMAGE:
         value = Image.open(value)
     elif isinstance(value, bytes):
         value = Image.open(io.BytesIO(value))
     elif type(value).__name__ == "PageImage":  # From pdfplumber.
         value = value.annotated
     if isinstance(value, Image.Image):
-        picture, buffer = value.convert("RGB"), io.BytesIO()
+        picture, buffer = _as_seen(value), io.BytesIO()
         picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
         picture.save(buffer, "PNG")
         images.append(f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}")
@@ -160,3 +160,12 @@ def without_images(value: Any, images: list[str]) -> Any:
     else:
         return value
     return f"[image {len(images)}]"
+
+
+def _as_seen(image: Image.Image) -> Image.Image:
+    """Upright and on white, as a viewer shows it. Under transparent pixels there is often black."""
+    upright = ImageOps.exif_transpose(image)
+    if upright.has_transparency_data:
+        white = Image.new("RGBA", upright.size, "white")
+        upright = Image.alpha_composite(white, upright.convert("RGBA"))
+    return upright.convert("RGB")

@@ -12,6 +12,7 @@ import pandas as pd
 import polars as pl
 from openpyxl import Workbook
 
+from rlmd_confined.cell.convert import with_labels_as_columns
 from rlmd_formats.xlsx.merge.lineage import PART, Lineage
 from rlmd_formats.xlsx.references.areas import Area
 
@@ -63,8 +64,7 @@ def _rows(data: Any, header: bool) -> Iterable[Iterable[Any]]:
     if isinstance(data, pd.Series):
         data = data.to_frame()
     if isinstance(data, pd.DataFrame):
-        if any(data.index.names) or not pd.api.types.is_integer_dtype(data.index):
-            data = data.reset_index()
+        data = with_labels_as_columns(data)
         names = [" ".join(map(str, n)).strip() if isinstance(n, tuple) else n for n in data.columns]
         body = list(data.itertuples(index=False, name=None))
         return [names, *body] if header else body
