@@ -198,11 +198,11 @@ def _source_tables(source: Any, group: str, clues: Clues) -> Iterator[Table]:
         if entry["kind"] != "table":
             if name in clues.texts:
                 yield from _file_tables(source.fetch(name), group, name, clues)
-        elif clues.names(name.rpartition(".")[2]):
+        elif clues.names(name.rpartition(".")[2].strip('"')):
             query = partial(source.query, sources={"t": name}) if is_lakehouse else source.query
-            quoted = "t" if is_lakehouse else ".".join(map(_quote, name.split(".")))
+            written = "t" if is_lakehouse else name  # A database lists its names with their quotes.
             with suppress(CallError):  # A word in the script only happens to be its name.
-                yield _sql_table(query, quoted, group, name)
+                yield _sql_table(query, written, group, name)
 
 
 def _sql_table(
