@@ -21,10 +21,6 @@ from .sheets import as_text
 
 # Parquet would round these, or hold them as bytes.
 _CASTS = {"HUGEINT": "DECIMAL(38, 0)", "UHUGEINT": "VARCHAR", "UUID": "VARCHAR"}
-# Arithmetic on these would silently overflow in pandas.
-_CASTS |= dict.fromkeys(
-    ("TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", "UINTEGER"), "BIGINT"
-)
 
 
 @dataclass
@@ -98,9 +94,12 @@ def duckdb_parts(path: Path) -> dict[str, Part]:
 
 @contextmanager
 def _sqlite(path: Path) -> Iterator[sqlite3.Connection]:
-    address = f"{path.resolve().as_uri()}?mode=ro&immutable=1"  # It then needs no lock files.
+    """Makes no lock files. Recent changes may lie in a log beside the file."""
+    has_log = Path(f"{path.resolve()}-wal").exists()
+    address = f"{path.resolve().as_uri()}?mode=ro&{'vfs=unix-none' if has_log else 'immutable=1'}"
     try:
         with closing(sqlite3.connect(address, uri=True)) as database:
+            database.execute("PRAGMA locking_mode = exclusive")  # The log's index stays in memory.
             yield database
     except sqlite3.Error as error:
         raise TableError(f"SQLite cannot read it: {error}") from None

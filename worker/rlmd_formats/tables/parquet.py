@@ -96,4 +96,6 @@ def _convert(name: str, column: Any, whole: tuple[int, Any, Any] | None, notes: 
             column = column.cast(pa.string()).cast(pa.float64())
         else:
             notes.about(name, "Decimal objects, to keep every digit")
+    elif pa.types.is_integer(kind) and kind.bit_width < 64:
+        column = column.cast(pa.int64())  # In pandas, `price * quantity` would silently overflow.
     return column.to_pandas(date_as_object=False)

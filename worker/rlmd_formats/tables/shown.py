@@ -15,6 +15,7 @@ from rlmd_formats.wording import first_few, quoted
 from .numbers import CURRENCY
 from .reading import Notes
 
+_PREFIX = re.compile(rb"<(\w+:)worksheet\b")
 _UNCALCULATED = re.compile(rb"(?:</f>|<f [^>]*/>)(?:<v ?/>|<v></v>)?</c>")
 _EMPTY_TEXT = re.compile(rb't="str"[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)</c>')
 _HIDDEN = re.compile(rb"""<(row|col) ([^>]*hidden="(?:1|true)"[^>]*)""")
@@ -132,10 +133,13 @@ def _name_currencies(
 
 def scan_xml(source: IO[bytes], looks: Looks, chunks: int | None = None) -> None:
     """Finds what is hidden, merged or without a stored value in an .xlsx sheet."""
-    rest = b""
+    rest, prefix = b"", None
     hidden = {b"row": looks.hidden_rows, b"col": looks.hidden_columns}
     for chunk in itertools.islice(iter(lambda: source.read(2**20), b""), chunks):
-        rows, end, rest = (rest + chunk).rpartition(b"</row>")
+        text = rest + chunk
+        if prefix := prefix or _PREFIX.search(text, 0, 1000):  # Some writers give each tag one.
+            text = text.replace(b"<" + prefix[1], b"<").replace(b"</" + prefix[1], b"</")
+        rows, end, rest = text.rpartition(b"</row>")
         looks.uncalculated += len(_UNCALCULATED.findall(rows + end))
         looks.uncalculated -= len(_EMPTY_TEXT.findall(rows))
         for kind, attributes in _HIDDEN.findall(rows) if b"hidden" in rows else ():
