@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -25,6 +25,7 @@ from rlmd_client.validators import as_validator
 LOCAL_URL = "http://127.0.0.1:8000"
 MAX_ITEMS = 10_000
 
+Job = TypeVar("Job", Run, Batch)
 Upload = Callable[[Path], str]
 """Gives the id for a local file or folder."""
 
@@ -63,13 +64,7 @@ class Client:
 
     def run(self, task: str | None = None, **spec: Any) -> Run:
         """Submits and waits. An interrupt cancels the run, since the caller has no hold on it."""
-        run = self.submit(task, **spec)
-        try:
-            return run.wait()
-        except KeyboardInterrupt:
-            with suppress(Conflict):  # It ended first.
-                run.cancel()
-            raise
+        return _wait_or_cancel(self.submit(task, **spec))
 
     def submit(
         self,
@@ -91,13 +86,7 @@ class Client:
         self, task: str | None = None, each: Iterable[Mapping[str, Any]] = (), **spec: Any
     ) -> Batch:
         """Runs a task on each of many inputs, and waits. An interrupt cancels the batch."""
-        batch = self.submit_batch(task, each, **spec)
-        try:
-            return batch.wait()
-        except KeyboardInterrupt:
-            with suppress(Conflict):  # It ended first.
-                batch.cancel()
-            raise
+        return _wait_or_cancel(self.submit_batch(task, each, **spec))
 
     def submit_batch(
         self,
@@ -243,6 +232,15 @@ class Client:
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         """Any route, with the key, safe retries and typed errors. Options are those of httpx."""
         return self._connection.request(method, path, **options)
+
+
+def _wait_or_cancel(job: Job) -> Job:
+    try:
+        return job.wait()
+    except KeyboardInterrupt:
+        with suppress(Conflict):  # It ended first.
+            job.cancel()
+        raise
 
 
 def _recipe_route(name: str) -> str:

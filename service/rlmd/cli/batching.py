@@ -6,7 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from rlmd.cli.options import EXIT_FAILED, LOCAL_URL, Config, Url, settings_from
+from rlmd.cli.connecting import service_at
+from rlmd.cli.options import EXIT_FAILED, LOCAL_URL, Config, Url
+from rlmd.errors import RequestError
 
 
 class TableFormat(StrEnum):
@@ -33,10 +35,9 @@ def batch(
     table: Format = TableFormat.csv,
 ) -> None:
     """Run a task on a service for each file. Prints the results; exits 1 unless all succeed."""
-    from rlmd.cli.remote import connect
     from rlmd.cli.remote_batches import follow_batch, submit_batch
 
-    with connect(url, settings_from(config=config)) as client:
+    with service_at(url, config) as client:
         started = submit_batch(client, task, files, name, out)
         if not follow_batch(client, started, out, table, cancel_on_interrupt=True):
             raise Exit(EXIT_FAILED)
@@ -53,13 +54,11 @@ def batches(
     table: Format = TableFormat.csv,
 ) -> None:
     """List a service's batches, newest first, or follow one."""
-    from rlmd.cli.remote import connect
     from rlmd.cli.remote_batches import follow_batch, list_batches
-    from rlmd.errors import RequestError
 
-    if retry + cancel > bool(batch_id):
+    if (retry and cancel) or ((retry or cancel) and not batch_id):
         raise RequestError("Give a batch's id, and either --retry or --cancel.")
-    with connect(url, settings_from(config=config)) as client:
+    with service_at(url, config) as client:
         if batch_id is None:
             return list_batches(client, limit)
         found = client.get_batch(batch_id)

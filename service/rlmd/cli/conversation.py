@@ -9,13 +9,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rlmd.cli.printing import inert
+from rlmd.cli.task_files import local_handle
 from rlmd.cli.terminal import read_line
-from rlmd.cli.turns import TurnPrinter, inert
+from rlmd.cli.turns import TurnPrinter
 from rlmd.contract.documents import validate
 from rlmd.contract.events import RunFinished, RunPrepared
 from rlmd.contract.handles import check_inputs
 from rlmd.contract.history import History, parse_trajectory
 from rlmd.contract.plain_words import in_words
+from rlmd.contract.run_folder import ARTIFACTS, TRAJECTORY
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import Invalid, RequestError
 from rlmd.settings import Settings
@@ -51,7 +54,7 @@ class Conversation:
             raise RequestError(f"{path} is not a file or folder.")
         inherited = self.runner.spec_of(self.last_id).inputs if self.last_id else {}
         name = input_name(path, [*inherited, *self._added])
-        self._added[name] = {"$folder" if path.is_dir() else "$file": str(path.absolute())}
+        self._added[name] = local_handle(path.absolute())
 
     def hold(self) -> bool:
         """Whether the last request, if there was any, got its answer."""
@@ -87,7 +90,7 @@ class Conversation:
         [end] = history.all(RunFinished)
         print(inert(in_words(end, ANSWER_CHARACTERS)), end="\n\n", flush=True)
         for file in end.artifacts:
-            print(f"Saved {inert(str(self.out / history.summary.id / 'artifacts' / file.name))}")
+            print(f"Saved {inert(str(self.out / history.summary.id / ARTIFACTS / file.name))}")
         if history.last(RunPrepared):  # Otherwise it has nothing for the next to follow.
             self.last_id, self._added = history.summary.id, {}
         self._drop_added()
@@ -147,7 +150,7 @@ def on_a_service(url: str, settings: Settings, out: Path, printer: TurnPrinter) 
             with remote.refusals():
                 submitted = remote.submit_spec(client, spec, Path(), out)
                 remote.watch(client, submitted, out, printer, cancel_on_interrupt=True)
-            return parse_trajectory((out / submitted.id / "trajectory.jsonl").read_bytes())
+            return parse_trajectory((out / submitted.id / TRAJECTORY).read_bytes())
 
         def spec_of(run_id: str) -> RunSpec:
             return parse_trajectory(remote.trajectory_of(client, client.get(run_id))).spec

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from rlmd.cli.memory import AnyScope, call, given, service_at
-from rlmd.cli.options import LOCAL_URL, Url, read_file
+from rlmd.cli.connecting import service_at
+from rlmd.cli.options import LOCAL_URL, AnyScope, Url, given
+from rlmd.cli.printing import inert
 
 app = typer.Typer(help="Say what your terms mean.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -50,7 +51,8 @@ def edit(
 @app.command()
 def delete(definition_id: str, url: Url = LOCAL_URL) -> None:
     """Remove a definition."""
-    call(url, "DELETE", f"/definitions/{definition_id}")
+    with service_at(url) as client:
+        client.delete_definition(definition_id)
 
 
 @app.command("import")
@@ -60,8 +62,8 @@ def import_definitions(
     url: Url = LOCAL_URL,
 ) -> None:
     """Add the definitions in a CSV or YAML file. A known term gets a new version."""
-    request = {"content": read_file(file), "params": {"scope": scope}}
-    print(f"Imported {call(url, 'POST', '/definitions/import', **request).json()['imported']}.")
+    with service_at(url) as client:
+        print(f"Imported {client.import_definitions(file, scope=scope)}.")
 
 
 @app.command()
@@ -76,7 +78,6 @@ def export(scope: AnyScope = None, url: Url = LOCAL_URL) -> None:
 
 
 def _show(definition: dict[str, Any]) -> None:
-    from rlmd.cli.turns import inert
 
     names = ", ".join([definition["term"], *definition["synonyms"]])
     print(f"{definition['id']}  {definition['scope']}  version {definition['version']}")

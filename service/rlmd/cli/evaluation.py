@@ -11,21 +11,21 @@ from typing import Any
 
 from rlmd.admission.extensions import Extensions
 from rlmd.cli.grading import Result, grade, totals_as_text, totals_of
-from rlmd.cli.local import admit_locally, read_definitions
+from rlmd.cli.local import admit_locally, read_definitions, read_run
 from rlmd.cli.options import read_file
-from rlmd.cli.task_files import local_file, located_inputs
-from rlmd.cli.turns import inert
+from rlmd.cli.printing import inert
+from rlmd.cli.task_files import local_file, local_handle, located_inputs
 from rlmd.contract.documents import parse_json, validate
 from rlmd.contract.evaluation import EvalTask
 from rlmd.contract.events import RunFinished, RunQueued
 from rlmd.contract.handles import CopiedHandle
-from rlmd.contract.history import History, parse_trajectory
+from rlmd.contract.history import History
 from rlmd.contract.ids import new_id
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import Invalid, RequestError
 from rlmd.logs import configure_logs
 from rlmd.settings import Settings
-from rlmd_worker.run.local import ARTIFACTS, TRAJECTORY, LocalRun, local_runtime
+from rlmd_worker.run.local import LocalRun, local_runtime
 
 
 def read_tasks(path: Path, only: list[str] | None) -> list[EvalTask]:
@@ -46,10 +46,6 @@ def read_tasks(path: Path, only: list[str] | None) -> list[EvalTask]:
     if not tasks:
         raise RequestError(f"{path} has no such tasks.")
     return tasks
-
-
-def _local_handle(path: Path) -> dict[str, str]:
-    return {"$folder" if path.is_dir() else "$file": str(path)}
 
 
 @dataclass
@@ -77,7 +73,7 @@ class Evaluation:
             return located_inputs(spec, self.base, refer)
 
         for task in self.tasks:  # All of them first, so that a bad one costs nothing.
-            spec = validate(RunSpec, self._spec(task, _local_handle, located))
+            spec = validate(RunSpec, self._spec(task, local_handle, located))
             specs[id(task)] = admit_locally(spec, settings, extensions)
         scopes = {spec.memory.scope for spec in specs.values()}
         defined = {scope: read_definitions(definitions, scope) for scope in scopes}
@@ -92,7 +88,7 @@ class Evaluation:
             return self._report(attempt, parallel)
 
     def run_at(self, url: str, settings: Settings, parallel: int) -> list[Result]:
-        from rlmd.cli.remote import connect, fields_to_send
+        from rlmd.cli.remote import connect, fields_to_send, save_run
 
         def located(spec: RunSpec) -> Any:
             return fields_to_send(spec, self.base)["inputs"]
@@ -103,12 +99,8 @@ class Evaluation:
                 run = client.submit(**self._spec(task, lambda path: path, located))
                 list(run.events())  # Waits for the end, and raises nothing if the run failed.
                 folder = self.out / run.id
-                if run.status == "succeeded":
-                    run.download(folder / ARTIFACTS)
-                trajectory = client.request("GET", f"/runs/{run.id}/trajectory").content
-                folder.mkdir(parents=True, exist_ok=True)
-                (folder / TRAJECTORY).write_bytes(trajectory)
-                return parse_trajectory(trajectory), folder
+                save_run(client, run, folder)
+                return read_run(self.out, run.id), folder
 
             return self._report(attempt, parallel)
 

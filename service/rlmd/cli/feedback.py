@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from rlmd.cli.memory import AnyScope, call, service_at
-from rlmd.cli.options import LOCAL_URL, Url
+from rlmd.cli.connecting import service_at
+from rlmd.cli.options import LOCAL_URL, AnyScope, Url
+from rlmd.cli.printing import inert
 
 app = typer.Typer(help="Mark answers right or wrong.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -50,13 +51,15 @@ def list_feedback(scope: AnyScope = None, url: Url = LOCAL_URL) -> None:
 @app.command()
 def approve(feedback_id: str, url: Url = LOCAL_URL) -> None:
     """Let an analyst's verdict reach other people's runs."""
-    _show(call(url, "POST", f"/feedback/{feedback_id}/approve").json())
+    with service_at(url) as client:
+        _show(client.approve_feedback(feedback_id))
 
 
 @app.command()
 def withdraw(feedback_id: str, url: Url = LOCAL_URL) -> None:
     """Remove a verdict, so that no later run gets it."""
-    call(url, "DELETE", f"/feedback/{feedback_id}")
+    with service_at(url) as client:
+        client.withdraw_feedback(feedback_id)
 
 
 @app.command()
@@ -73,7 +76,6 @@ def export(
 
 
 def _show(feedback: dict[str, Any]) -> None:
-    from rlmd.cli.turns import inert
 
     state = "approved" if feedback["approved"] else "awaiting approval"
     print(inert("{id}  {scope}  {verdict}, by {created_by}; ".format(**feedback) + state))

@@ -10,8 +10,9 @@ from pydantic import BaseModel, Field
 from rlmd.contract.evaluation import EvalTask, TaskKind
 from rlmd.contract.events import RunFinished
 from rlmd.contract.plain_words import is_abstention
+from rlmd.contract.run_folder import ARTIFACTS
 from rlmd.contract.usage import Usage
-from rlmd_worker.run.local import ARTIFACTS
+from rlmd.ui.wording import dollars
 
 
 class Result(BaseModel):
@@ -126,7 +127,7 @@ def totals_as_text(totals: dict[str, Any]) -> str:
             )
     by_kind = [f"{kind} {calls:.2f}" for kind, calls in totals["calls_per_task_by_kind"].items()]
     lines.append(f"Calls per task: {totals['calls_per_task']:.2f} ({', '.join(by_kind)}).")
-    cost = "unknown" if totals["cost_usd"] is None else f"${totals['cost_usd']:.4f}"
+    cost = dollars(totals["cost_usd"])
     tokens = "{prompt_tokens:,} prompt, {completion_tokens:,} completion".format(**totals)
     lines.append(f"Model calls: {totals['model_calls']}; tokens: {tokens}; cost: {cost}.")
     return "\n".join(lines)

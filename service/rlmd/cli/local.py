@@ -1,12 +1,12 @@
 """Turning a task file or a trajectory into a run in this process."""
 
-import json
 from pathlib import Path
 
 from rlmd.admission.extensions import Extensions
 from rlmd.admission.following import follow_up
 from rlmd.admission.refusals import check_choices
 from rlmd.cli.options import make_out_folder, read_file
+from rlmd.cli.printing import print_json
 from rlmd.cli.task_files import local_file, located_inputs, read_spec
 from rlmd.cli.terminal import ask
 from rlmd.cli.turns import TurnPrinter
@@ -20,6 +20,7 @@ from rlmd.contract.ids import new_id
 from rlmd.contract.masks import HOLDS_REAL_VALUES
 from rlmd.contract.recipes import Recipe
 from rlmd.contract.run import Run
+from rlmd.contract.run_folder import ARTIFACTS, TRAJECTORY
 from rlmd.contract.sources import FileSource, FolderSource
 from rlmd.contract.spec import RunSpec
 from rlmd.contract.unknown_handles import refuse_unknown_handles
@@ -27,7 +28,7 @@ from rlmd.errors import Invalid, RequestError
 from rlmd.logs import configure_logs
 from rlmd.settings import ModelSettings, Settings
 from rlmd_worker.engine.ports import Stop
-from rlmd_worker.run.local import ARTIFACTS, TRAJECTORY, LocalRun, local_runtime
+from rlmd_worker.run.local import LocalRun, local_runtime
 from rlmd_worker.runtime import Runtime
 
 
@@ -157,7 +158,7 @@ def execute(settings: Settings, planned: LocalRun, as_json: bool) -> Run:
     if as_json:
         print(run.model_dump_json(indent=2))
     elif run.payload is not None:
-        print(json.dumps(run.payload, indent=2, ensure_ascii=False))
+        print_json(run.payload)
     return run
 
 

@@ -2,21 +2,16 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from rlmd.cli.options import LOCAL_URL, Url, read_file, settings_from
-
-if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-
-    from rlmd_client import Client
+from rlmd.cli.connecting import service_at
+from rlmd.cli.options import LOCAL_URL, AnyScope, Url, given, read_file
+from rlmd.cli.printing import inert
 
 app = typer.Typer(help="Review and change guidelines.", no_args_is_help=True, rich_markup_mode=None)
-
-AnyScope = Annotated[str | None, Option(help="Only this scope.")]
 
 
 @app.command("list")
@@ -28,7 +23,7 @@ def list_guidelines(
 ) -> None:
     """List or search guidelines."""
     params = given(query=query, scope=scope, limit=limit)
-    for guideline in call(url, "GET", "/guidelines", params=params).json()["items"]:
+    for guideline in _call(url, "GET", "/guidelines", params=params).json()["items"]:
         _show(guideline)
 
 
@@ -40,7 +35,7 @@ def add(
     url: Url = LOCAL_URL,
 ) -> None:
     """Write a guideline."""
-    _show(call(url, "POST", "/guidelines", json=given(text=text, scope=scope, tools=tool)).json())
+    _show(_call(url, "POST", "/guidelines", json=given(text=text, scope=scope, tools=tool)).json())
 
 
 @app.command()
@@ -64,21 +59,21 @@ def retire(guideline_id: str, undo: bool = False, url: Url = LOCAL_URL) -> None:
 @app.command()
 def delete(guideline_id: str, url: Url = LOCAL_URL) -> None:
     """Remove a guideline."""
-    call(url, "DELETE", f"/guidelines/{guideline_id}")
+    _call(url, "DELETE", f"/guidelines/{guideline_id}")
 
 
 @app.command()
 def export(scope: AnyScope = None, url: Url = LOCAL_URL) -> None:
     """Print every guideline as JSONL."""
     sys.stdout.buffer.write(
-        call(url, "GET", "/guidelines/export", params=given(scope=scope)).content
+        _call(url, "GET", "/guidelines/export", params=given(scope=scope)).content
     )
 
 
 @app.command("import")
 def import_guidelines(file: Path, url: Url = LOCAL_URL) -> None:
     """Add the guidelines in a JSONL file."""
-    count = call(url, "POST", "/guidelines/import", content=read_file(file)).json()["imported"]
+    count = _call(url, "POST", "/guidelines/import", content=read_file(file)).json()["imported"]
     print(f"Imported {count}.")
 
 
@@ -89,33 +84,22 @@ def ingest(
 ) -> None:
     """Mine a past run."""
     if source.startswith("run_") and not Path(source).exists():
-        response = call(url, "POST", f"/runs/{source}/mine")
+        response = _call(url, "POST", f"/runs/{source}/mine")
     else:
-        response = call(url, "POST", "/guidelines/ingest", content=read_file(Path(source)))
+        response = _call(url, "POST", "/guidelines/ingest", content=read_file(Path(source)))
     print(f"Mining {response.json()['run_id']}; its guidelines appear shortly.")
 
 
-def service_at(url: str) -> "AbstractContextManager[Client]":
-    from rlmd.cli.remote import connect
-
-    return connect(url, settings_from())
-
-
-def call(url: str, method: str, path: str, **request: Any) -> Any:
+def _call(url: str, method: str, path: str, **request: Any) -> Any:
     with service_at(url) as client:
         return client.request(method, path, **request)
 
 
 def _change(url: str, guideline_id: str, **changes: Any) -> None:
-    _show(call(url, "PATCH", f"/guidelines/{guideline_id}", json=changes).json())
-
-
-def given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
+    _show(_call(url, "PATCH", f"/guidelines/{guideline_id}", json=changes).json())
 
 
 def _show(guideline: dict[str, Any]) -> None:
-    from rlmd.cli.turns import inert
 
     states = [guideline["tier"], *(state for state in ("pinned", "retired") if guideline[state])]
     counts = "taught by {recurrence}, seen by {shown}, failed again in {recurred}".format(

@@ -17,6 +17,7 @@ Config = Annotated[Path | None, Option(help="A settings file, such as rlmd.toml.
 DataDir = Annotated[Path | None, Option(help="Where state is kept.  [default: rlmd-data]")]
 Url = Annotated[str, Option(envvar="RLMD_URL", help="The service's address.")]
 LOCAL_URL = "http://127.0.0.1:8000"
+AnyScope = Annotated[str | None, Option(help="Only this scope.")]
 AsJson = Annotated[bool, Option("--json", help="Print the whole run as JSON, and no turns.")]
 Definitions = Annotated[
     Path | None, Option(help="A CSV or YAML file that says what your terms mean.")
@@ -32,6 +33,10 @@ def settings_from(**options: Any) -> "Settings":
     from rlmd.settings import load_settings
 
     return load_settings(**options)
+
+
+def given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def make_out_folder(folder: Path) -> None:

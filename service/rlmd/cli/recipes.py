@@ -1,16 +1,13 @@
 """Commands for a service's recipes."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from rlmd.cli.options import LOCAL_URL, Config, Url, settings_from
-
-if TYPE_CHECKING:
-    from rlmd_client import Client
+from rlmd.cli.connecting import service_at
+from rlmd.cli.options import LOCAL_URL, Config, Url
+from rlmd.cli.printing import inert
 
 app = Typer(help="Make, list, compare and withdraw a service's recipes.", no_args_is_help=True)
 
@@ -25,7 +22,7 @@ def make(
     config: Config = None,
 ) -> None:
     """Turn a run into a recipe, and print what a spec's `recipe` takes to run it."""
-    with _connected(url, config) as client:
+    with service_at(url, config) as client:
         recipe = client.make_recipe(run_id, name=name)
         print(f"{recipe['name'] or recipe['id']}@{recipe['version']}")
 
@@ -37,9 +34,8 @@ def list_recipes(
     config: Config = None,
 ) -> None:
     """List the recipes, each at its latest version, newest first."""
-    from rlmd.cli.turns import inert
 
-    with _connected(url, config) as client:
+    with service_at(url, config) as client:
         for each in client.recipe_versions(name) if name else client.recipes():
             label = f"{name or each['name'] or each['id']}@{each['version']}"
             title = inert(" ".join(str(each["spec"].get("task")).split())[:60])
@@ -50,9 +46,8 @@ def list_recipes(
 @app.command("compare")
 def compare(name: Name, old: int, new: int, url: Url = LOCAL_URL, config: Config = None) -> None:
     """Show how two versions differ."""
-    from rlmd.cli.turns import inert
 
-    with _connected(url, config) as client:
+    with service_at(url, config) as client:
         comparison = client.compare_recipe(name, old, new)
     print(inert(comparison["script"]), end="")
     for change in comparison["changes"]:
@@ -64,13 +59,5 @@ def compare(name: Name, old: int, new: int, url: Url = LOCAL_URL, config: Config
 @app.command("withdraw")
 def withdraw(name: Name, version: int, url: Url = LOCAL_URL, config: Config = None) -> None:
     """Stop new runs from using a version."""
-    with _connected(url, config) as client:
+    with service_at(url, config) as client:
         client.withdraw_recipe(name, version)
-
-
-@contextmanager
-def _connected(url: str, config: Config) -> Iterator["Client"]:
-    from rlmd.cli.remote import connect
-
-    with connect(url, settings_from(config=config)) as client:
-        yield client

@@ -1,6 +1,5 @@
 """Calling a running service from the command line."""
 
-import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,9 +12,10 @@ from pydantic import ValidationError
 
 import rlmd_client
 from rlmd.cli.options import make_out_folder, read_file
+from rlmd.cli.printing import inert, print_json
 from rlmd.cli.task_files import local_file, located_inputs, read_spec
 from rlmd.cli.terminal import ask
-from rlmd.cli.turns import TurnPrinter, inert
+from rlmd.cli.turns import TurnPrinter
 from rlmd.contract.documents import parse_json, validate
 from rlmd.contract.events import EVENT
 from rlmd.contract.handles import CopiedHandle
@@ -23,6 +23,7 @@ from rlmd.contract.plain_words import CANNOT_ANSWER, is_abstention
 from rlmd.contract.recipes import Recipe
 from rlmd.contract.results import RunError
 from rlmd.contract.run import RunSummary, parse_metadata_filter
+from rlmd.contract.run_folder import ARTIFACTS, TRAJECTORY
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import RequestError, SetupError
 from rlmd.keys import read_default_key
@@ -98,7 +99,7 @@ def follow(
     for artifact in run.artifacts:
         artifact["url"] = saved[artifact["name"]].as_uri()
     if as_json or run.payload is not None:
-        _print_json(run.data if as_json else run.payload)
+        print_json(run.data if as_json else run.payload)
     return run.status == "succeeded"
 
 
@@ -109,11 +110,16 @@ def watch(
     folder = out / run.id
     printer.note(run.id)
     _show_turns(run, printer, cancel_on_interrupt)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "trajectory.jsonl").write_bytes(trajectory_of(client, run))
-    saved = run.download(folder / "artifacts") if run.status == "succeeded" else {}
+    saved = save_run(client, run, folder)
     printer.leave_files(folder, (run.data.get("explanation") or {}).get("script"))
     return saved
+
+
+def save_run(client: Client, run: Run, folder: Path) -> dict[str, Path]:
+    """Keeps an ended run as a local one is kept. Gives its artifacts."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / TRAJECTORY).write_bytes(trajectory_of(client, run))
+    return run.download(folder / ARTIFACTS) if run.status == "succeeded" else {}
 
 
 def trajectory_of(client: Client, run: Run) -> bytes:
@@ -126,7 +132,7 @@ def list_runs(
     wanted = parse_metadata_filter(metadata, field="--metadata")
     runs = islice(client.runs(status=status, metadata=wanted), limit)
     if as_json:
-        _print_json([run.data for run in runs])
+        print_json([run.data for run in runs])
         return
     for run in runs:
         created = run.created_at[:19]
@@ -173,7 +179,3 @@ def _reply_in_the_terminal(run: Run, printer: TurnPrinter) -> None:
             printer.note(f"Your reply was not used. {error}", "yellow")
     elif datetime.now(UTC) < summary.reply_by:
         raise rlmd_client.StillRunning(f"{run.id} is still waiting for its reply.")
-
-
-def _print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, ensure_ascii=False))

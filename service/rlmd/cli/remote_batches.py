@@ -1,6 +1,5 @@
 """Starting and following a service's batches from the command line."""
 
-import json
 import sys
 from itertools import islice
 from pathlib import Path
@@ -11,12 +10,14 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 import rlmd_client
 from rlmd.cli.options import make_out_folder
+from rlmd.cli.printing import inert, print_json
 from rlmd.cli.remote import fields_to_send, show_to_the_end, with_its_recipe
 from rlmd.cli.task_files import read_spec
-from rlmd.cli.turns import TurnPrinter, inert
+from rlmd.cli.turns import TurnPrinter
 from rlmd.contract.handles import CopiedHandle, find_handles
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import RequestError
+from rlmd.ui.wording import dollars
 from rlmd_client import Batch, Client
 from rlmd_client.specs import handle_key
 
@@ -76,7 +77,7 @@ def follow_batch(
         printer.note(batch.error["message"], "bold red")
     printer.note(f"{batch.status}; {_account(batch)}", "bold red" if batch.error else "bold green")
     printer.note(f"The results and any artifacts are in {folder}")
-    print(json.dumps(results, indent=2, ensure_ascii=False))
+    print_json(results)
     return batch.status == "succeeded"
 
 
@@ -102,7 +103,7 @@ def _show_progress(batch: Batch, cancel_on_interrupt: bool) -> None:
 
 def _account(batch: Batch) -> str:
     usage: dict[str, Any] = batch.usage
-    cost = "unknown" if usage["total_cost_usd"] is None else f"${usage['total_cost_usd']:.4f}"
+    cost = dollars(usage["total_cost_usd"])
     return (
         f"failed: {batch.counts['failed']:,}, model calls: {usage['model_calls']:,}, cost: {cost}"
     )

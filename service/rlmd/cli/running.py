@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from rlmd.cli.connecting import service_at
 from rlmd.cli.options import (
     EXIT_FAILED,
     LOCAL_URL,
@@ -89,9 +90,9 @@ def runs(
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """List a service's runs, newest first, or follow one."""
-    from rlmd.cli.remote import connect, follow, list_runs
+    from rlmd.cli.remote import follow, list_runs
 
-    with connect(url, settings_from(config=config)) as client:
+    with service_at(url, config) as client:
         if run_id is None:
             list_runs(client, status, metadata or [], limit, as_json)
         elif not follow(client, client.get(run_id), out, as_json, cancel_on_interrupt=False):

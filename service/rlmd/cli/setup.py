@@ -46,7 +46,7 @@ def init(
 
 
 def doctor(data_dir: DataDir = None, config: Config = None) -> None:
-    """Try the sandbox, Redis, one small model call, the store and Qdrant. Exits 1 if any fails."""
+    """Try the sandbox, Redis, a model call, the store, Qdrant and LibreOffice. Exits 1 on FAIL."""
     from rlmd.cli.doctor import examine
 
     failed = False

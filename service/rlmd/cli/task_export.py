@@ -6,7 +6,7 @@ from typing import Any
 
 import rlmd_client
 from rlmd.cli.options import make_out_folder
-from rlmd.cli.turns import inert
+from rlmd.cli.printing import inert
 from rlmd.contract.evaluation import EvalTask
 from rlmd.contract.handles import CopiedHandle, Handle, map_handles
 from rlmd.errors import RequestError

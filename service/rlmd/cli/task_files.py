@@ -48,6 +48,10 @@ def located_inputs(
     return map_handles(spec.inputs, located)
 
 
+def local_handle(path: Path) -> dict[str, str]:
+    return {"$folder" if path.is_dir() else "$file": str(path)}
+
+
 def local_file(folder: Path, where: str, handle: CopiedHandle) -> Path:
     path = (folder / handle.reference).absolute()
     is_folder = isinstance(handle, FolderHandle)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from rlmd.cli.turns import inert
+from rlmd.cli.printing import inert
 from rlmd.contract.documents import validate
 from rlmd.contract.questions import Question, Reply
 from rlmd.errors import Invalid

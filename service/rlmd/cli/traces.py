@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from rlmd.cli.options import read_file
+from rlmd.cli.printing import inert
+from rlmd.contract.run_folder import ARTIFACTS, KEPT
 from rlmd.errors import RequestError
 
 if TYPE_CHECKING:
@@ -27,7 +29,6 @@ def inspect(
     ] = False,
 ) -> None:
     """Print a run's answer and what it rests on, then where its time and tokens went."""
-    from rlmd.cli.turns import inert
     from rlmd.contract.history import parse_trajectory
     from rlmd.contract.report import report_of
 
@@ -52,7 +53,6 @@ def _script_of(history: "History") -> str:
 
 def _write_page(history: "History", trajectory: Path, page: Path) -> None:
     from rlmd.ui.pages import render_run
-    from rlmd_worker.run.local import ARTIFACTS, KEPT
 
     def read(file: "FileFacts") -> bytes:
         """Only the very file that the log describes, wherever the log's name for it may point."""

@@ -1,6 +1,5 @@
 """Showing a run's events in a terminal as they happen."""
 
-import re
 from pathlib import Path
 
 from rich.console import Console
@@ -8,6 +7,7 @@ from rich.padding import Padding
 from rich.syntax import Syntax
 from rich.text import Text
 
+from rlmd.cli.printing import inert
 from rlmd.contract.events import (
     CellFinished,
     Event,
@@ -22,6 +22,8 @@ from rlmd.contract.events import (
 )
 from rlmd.contract.plain_words import in_words, is_abstention
 from rlmd.contract.results import Outcome, RunError, Status
+from rlmd.contract.run_folder import SCRIPT
+from rlmd.ui.wording import dollars
 
 VERDICT_STYLES = {"passed": "green", "failed": "red", "error": "red", "skipped": "dim"}
 
@@ -50,8 +52,8 @@ class TurnPrinter:
                 for check in event.checks:
                     line = f"{check.name} {check.verdict}: {check.message or ''}"
                     self.note(line.removesuffix(": "), VERDICT_STYLES[check.verdict])
-            case HostCalled(name="predict_each.progress", value={"done": done, "total": total}):
-                self.note(f"{done:,} of {total:,} items are done.")
+            case HostCalled(progress=str(sentence)):
+                self.note(sentence)
             case RecipeCompared(changes=[_, *_]):
                 self.note(" ".join(["The recipe's script is not run.", *event.changes]), "yellow")
             case SandboxRebuilt():
@@ -74,8 +76,8 @@ class TurnPrinter:
         """Saves the script beside the trajectory, and says where both are."""
         self.note(f"The trajectory and any artifacts are in {folder}")
         if script:
-            (folder / "script.py").write_text(script, encoding="utf-8")
-            self.note(f"The script that made the answer is {folder / 'script.py'}")
+            (folder / SCRIPT).write_text(script, encoding="utf-8")
+            self.note(f"The script that made the answer is {folder / SCRIPT}")
 
     def note(self, text: str, style: str = "dim") -> None:
         if text.strip():
@@ -84,7 +86,7 @@ class TurnPrinter:
 
 def _conclusion(event: RunFinished) -> str:
     usage = event.usage
-    cost = "unknown" if usage.total_cost_usd is None else f"${usage.total_cost_usd:.4f}"
+    cost = dollars(usage.total_cost_usd)
     tokens = usage.prompt_tokens + usage.completion_tokens
     account = f"turns: {event.turns}, tokens: {tokens:,}, cost: {cost}"
     return f"{ending(event.status, event.outcome, event.error)}; {account}"
@@ -94,8 +96,3 @@ def ending(status: Status, outcome: Outcome | None, error: RunError | None) -> s
     if is_abstention(error):
         return "no answer"
     return f"{status} ({outcome})" if outcome else status
-
-
-def inert(text: str) -> str:
-    """Without the control characters that a terminal would obey."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)

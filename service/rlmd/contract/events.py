@@ -241,6 +241,13 @@ class HostCalled(BaseEvent):
         return self.key.rpartition("-")[0]
 
     @property
+    def progress(self) -> str | None:
+        """How far `predict_each` has come, if this call is its report of that."""
+        if self.name != "predict_each.progress" or self.error:
+            return None
+        return f"{self.value['done']:,} of {self.value['total']:,} items are done."
+
+    @property
     def is_failed_tool(self) -> bool:
         """A tool reports failure in its envelope. A child's payload may only look like one."""
         is_tool = self.kind == "tool" or (self.kind is None and self.name != "spawn_subagent")

@@ -1,13 +1,12 @@
 """The account of a run: facts that follow from its log alone, with no model and no clock."""
 
-from collections import defaultdict
 from itertools import takewhile
 from statistics import median_low
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from rlmd.contract.events import HostCalled, ModelRetrying, RunFinished, RunPrepared
+from rlmd.contract.events import ModelRetrying, RunFinished, RunPrepared
 from rlmd.contract.history import History, Turn
 from rlmd.contract.plain_words import CANNOT_ANSWER, in_words, is_abstention
 from rlmd.contract.results import Outcome, RunError, Status, last_error_line
@@ -99,18 +98,10 @@ def report_of(history: History) -> Report:
     )
 
 
-def calls_by_turn(history: History) -> dict[int, list[HostCalled]]:
-    calls = defaultdict(list)
-    for call in history.all(HostCalled):
-        calls[call.turn].append(call)
-    return calls
-
-
 def _facts_by_turn(history: History) -> list[TurnFacts]:
-    calls = calls_by_turn(history)
     turns: list[TurnFacts] = []
     for turn in history.turns:
-        usages = [turn.reply.usage, *(call.usage for call in calls[turn.number])]
+        usages = [turn.reply.usage, *(call.usage for call in turn.calls)]
         error, rejection = _error(turn), _rejection(turn)
         applies: dict[Label, object] = {
             "repair": turns and turns[-1].problem,
@@ -187,10 +178,8 @@ def _doing(history: History) -> str:
     if history.turns and not history.turns[-1].feedback:
         running = f"The code of turn {len(history.turns)} is running."
         for call in reversed(history.turns[-1].calls):
-            if call.name == "predict_each.progress" and not call.error:
-                return (
-                    f"{running} {call.value['done']:,} of {call.value['total']:,} items are done."
-                )
+            if call.progress:
+                return f"{running} {call.progress}"
         return running
     return f"The model is writing turn {len(history.turns) + 1}."
 

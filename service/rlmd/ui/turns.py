@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rlmd.contract import events
 from rlmd.contract.history import History, Turn
-from rlmd.contract.report import Report, TurnFacts, calls_by_turn
+from rlmd.contract.report import Report, TurnFacts
 from rlmd.ui.wording import counted
 
 CALLS_IN_A_TURN = 25
@@ -32,11 +32,11 @@ class ShownTurn:
 
 
 def shown_turns(history: History, report: Report) -> list[ShownTurn]:
-    calls = calls_by_turn(history)
-    room = min(CALLS_IN_A_TURN, CALLS_IN_A_RUN // max(len(calls), 1))
+    turns_with_calls = sum(bool(turn.calls) for turn in history.turns)
+    room = min(CALLS_IN_A_TURN, CALLS_IN_A_RUN // max(turns_with_calls, 1))
     shown, start_s = [], 0.0
     for turn, facts in zip(history.turns, report.by_turn, strict=True):
-        reply, made = turn.reply, calls[turn.number]
+        reply, made = turn.reply, turn.calls
         prose = re.split("```|~~~", reply.content, maxsplit=1)[0] if reply.code else reply.content
         kept = sorted(made, key=lambda call: not has_failed(call))[:room]
         counts = Counter(call.name for call in made)

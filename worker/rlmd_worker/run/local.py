@@ -26,6 +26,7 @@ from rlmd.contract.events import (
 )
 from rlmd.contract.history import History
 from rlmd.contract.results import FileFacts
+from rlmd.contract.run_folder import ARTIFACTS, KEPT, TRAJECTORY
 from rlmd.errors import RunFailure
 from rlmd.keys import local_mask_key
 from rlmd.settings import DEFAULT, Settings
@@ -37,10 +38,6 @@ from rlmd_worker.runtime import Runtime, open_runtime
 from rlmd_worker.sources.files import Origin
 from rlmd_worker.sources.storage import Storage
 from rlmd_worker.tenant import TenantContext
-
-TRAJECTORY = "trajectory.jsonl"
-ARTIFACTS = "artifacts"
-KEPT = "kept"
 
 Show = Callable[[Event], None]
 Ask = Callable[[RunWaiting, Stop], str | None]

@@ -42,6 +42,12 @@ export async function readPage(path, fields, signal, reader = read) {
   return page;
 }
 
+/** A reader for `readPage`, for a filter that the service lacks. */
+export const keeping = (isWanted) => async (path, options) => {
+  const { items, next } = await read(path, options);
+  return { items: items.filter(isWanted), next };
+};
+
 export function pager(page, filters, next, [first, more] = ["Newest", "Older"]) {
   const to = (text, cursor) => link(text, `${page}?${query({ ...filters, cursor })}`);
   return element("p.pager", filters.cursor && to(first), next && to(more, next));

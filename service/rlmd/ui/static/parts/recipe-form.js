@@ -8,7 +8,7 @@ const UPLOADED = ["file", "folder"];
 const REFERENCES = {
   lakehouse: "Its path or URL",
   database: "Its name",
-  semantic_model: "Its workspace and name, or its id",
+  semantic_model: 'Its id, or {"$semantic_model": "Sales", "workspace": "Finance"}',
   destination: "Its path or URL",
 };
 

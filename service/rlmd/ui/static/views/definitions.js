@@ -4,7 +4,7 @@ import { counted, element, facts, field, fill, fold, heading } from "../dom.js";
 import { picker } from "../parts/attachments.js";
 import { addButton, entryRow } from "../parts/entries.js";
 import { listIn } from "../parts/forms.js";
-import { filterForm, listing, readPage, searchBox } from "../parts/lists.js";
+import { filterForm, keeping, listing, readPage, searchBox } from "../parts/lists.js";
 import { may } from "../session.js";
 import { when } from "../times.js";
 
@@ -46,13 +46,7 @@ export async function showDefinitions(view, { signal, filters }) {
   async function load() {
     const words = (filters.query ?? "").toLowerCase().split(/\s+/);
     const holds = (text) => words.every((word) => text.toLowerCase().includes(word));
-    const matching = async (path, options) => {
-      const { items, next } = await read(path, options);
-      return {
-        next,
-        items: items.filter((each) => holds([each.term, each.synonyms, each.text].join(" "))),
-      };
-    };
+    const matching = keeping((each) => holds([each.term, each.synonyms, each.text].join(" ")));
     const { scope, cursor } = filters;
     const page = await readPage(
       "definitions",

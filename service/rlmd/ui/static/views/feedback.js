@@ -1,7 +1,7 @@
 // People's verdicts on answers, and approving them.
-import { download, post, read, remove } from "../api.js";
+import { download, post, remove } from "../api.js";
 import { button, element, facts, fill, heading, link, tag } from "../dom.js";
-import { filterForm, listing, readPage } from "../parts/lists.js";
+import { filterForm, keeping, listing, readPage } from "../parts/lists.js";
 import { may } from "../session.js";
 import { when } from "../times.js";
 
@@ -47,11 +47,6 @@ function drawn(row, feedback) {
   );
 }
 
-async function readUnapproved(path, options) {
-  const { items, next } = await read(path, options);
-  return { items: items.filter((each) => !each.approved), next };
-}
-
 export async function showFeedback(view, { signal, filters }) {
   const about =
     "Later runs learn from these. An analyst's verdict reaches others once an admin approves it.";
@@ -63,12 +58,8 @@ export async function showFeedback(view, { signal, filters }) {
     filterForm("feedback", filters, element("label", only, "Only those that need approval")),
   );
   const wanted = { cursor: filters.cursor, limit: filters.unapproved && 500 };
-  const page = await readPage(
-    "feedback",
-    wanted,
-    signal,
-    filters.unapproved ? readUnapproved : read,
-  );
+  const matching = keeping((each) => !(filters.unapproved && each.approved));
+  const page = await readPage("feedback", wanted, signal, matching);
   const row = (feedback) => drawn(element("li"), feedback);
   view.append(
     listing("feedback", filters, page, row, "No answer has been marked right or wrong yet."),
