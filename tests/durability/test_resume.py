@@ -1,6 +1,7 @@
 """Resuming a run from a log that is cut at a chosen event, as a worker's death would cut it."""
 
 import itertools
+import json
 import re
 import uuid
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 
 from engines import ENGINES, reply_for
 from harness.model import Reply, cell
-from rlmd.contract.events import RunFinished, RunQueued
+from rlmd.contract.events import HostCalled, RunFinished, RunQueued
 from rlmd.contract.history import parse_trajectory
 from rlmd.contract.ids import new_id
 from rlmd.contract.spec import RunSpec
@@ -210,3 +211,57 @@ def test_format_1_replays_without_the_failed_calls_check_and_resumes_with_it(dri
     resumed = drive(*up_to(stored, "model.replied", 2))
     assert answer(resumed) == "one is missing"
     assert drive(replay_of(resumed), recorded=resumed).last(RunFinished).divergences == []
+
+
+SIZES = """
+from concurrent.futures import ThreadPoolExecutor
+import time
+def sizes(numbers, delay_s=0):
+    time.sleep(delay_s)
+    found = predict_each('n: int -> double: int', numbers, '{}' '{}')
+    return [each.double for each in found]
+"""
+
+
+@pytest.fixture
+def doubler(model):
+    """Code that defines `sizes`, and its requests. 13 gets no result, and 41 only when alone."""
+    marker = uuid.uuid4().hex
+
+    def reply(request):
+        items = [json.loads(line) for line in request.last.splitlines() if line.startswith("{")]
+        refused = {13} if len(items) == 1 else {13, 41}
+        results = [
+            {"#": i["#"], "double": "no" if i["n"] in refused else 2 * i["n"]} for i in items
+        ]
+        is_last_try = len(items) == 1 and items[0]["n"] == 41
+        return Reply(json.dumps(results), delay_s=0.5 * is_last_try)
+
+    model.script(marker, reply)
+    return SIZES.format(marker[:9], marker[9:]), lambda: len(model.requests(marker))
+
+
+def test_predict_each_pays_only_for_what_the_log_lacks(drive, task, doubler):
+    code, asked = doubler
+    scripted = task(f"{code}sizes(range(50))", "SUBMIT(sum(sizes([*range(13), *range(14, 90)])))")
+    first = drive(start(scripted))
+    assert answer(first) == 2 * (sum(range(90)) - 13)
+    paid = [call.number for call in first.all(HostCalled) if call.kind == "model"]
+    for cut in (paid[1], paid[-2]):  # In the cell that raised, and in the one that asks again.
+        before = asked()
+        resumed = drive(*first.events[:cut])
+        assert (answer(resumed), resumed.last(RunFinished).warnings) == (answer(first), [])
+        assert asked() - before == sum(number > cut for number in paid)
+    replay = drive(replay_of(resumed), recorded=resumed)
+    assert (answer(replay), replay.last(RunFinished).divergences) == (answer(first), [])
+
+
+def test_predict_each_asks_the_same_whichever_thread_is_first(drive, task, doubler):
+    code, asked = doubler
+    code += "sizes([0])\nSUBMIT(list(ThreadPoolExecutor().map(sizes, [[1, 41], [1, 2]], {})))"
+    first = drive(start(task(code.format([0, 0.3]))))
+    first.turns[0].reply.code = code.format([0.3, 0])  # Only the threads' order changes.
+    before, replay = asked(), drive(replay_of(first), recorded=first)
+    assert answer(first) == answer(replay) == [[2, 82], [2, 4]]
+    assert answer(drive(*first.events[: first.all(HostCalled)[-1].number])) == answer(first)
+    assert asked() == before

@@ -57,9 +57,14 @@ def predict_each(signature: Any, items: Any, instructions: str | None = None) ->
     distinct = [item for item in dict.fromkeys(listed) if item not in job.results]
     # The first pack goes alone, so that a signature which cannot be met costs little.
     first = next(_packs(distinct, PACK_SIZES[0]), [])
-    for part in (first, distinct[len(first) :]):
-        job.ask(part)
-    _paid_for.pop(job.prompt, None)  # Another thread may have ended first.
+    try:
+        for part in (first, distinct[len(first) :]):
+            job.ask(part)
+    except BaseException:  # Also the interrupt that ends a cell which is out of time.
+        _paid_for.setdefault(job.prompt, {}).update(job.results)
+        raise
+    for item in listed:
+        _paid_for.get(job.prompt, {}).pop(item, None)
     return [dspy.Prediction(**dict(job.results[item].model_copy(deep=True))) for item in listed]
 
 
@@ -81,7 +86,8 @@ class _Job:
             ),
             schema=json.dumps(self._model.model_json_schema(), ensure_ascii=False),
         )
-        self.results = _paid_for.setdefault(self.prompt, {})
+        # A copy: if threads shared their results, a replay could pack the items differently.
+        self.results = dict(_paid_for.get(self.prompt, {}))
         self._items, self._faults, self._reported = items, dict[_Item, str](), 0
 
     def ask(self, items: list[_Item]) -> None:
