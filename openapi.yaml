@@ -6739,6 +6739,13 @@ components:
             $ref: '#/components/schemas/RunWarning'
           title: Warnings
           type: array
+        named:
+          default: []
+          description: The masked values that its request names.
+          items:
+            $ref: '#/components/schemas/NamedValue'
+          title: Named
+          type: array
       required:
       - columns
       - digests
@@ -6922,6 +6929,28 @@ components:
       - wait_s
       title: ModelRetrying
       type: object
+    NamedValue:
+      properties:
+        stand_in:
+          type: string
+          title: Stand In
+        text:
+          type: string
+          title: Text
+        kind:
+          type: string
+          title: Kind
+        column:
+          type: string
+          title: Column
+      type: object
+      required:
+      - stand_in
+      - text
+      - kind
+      - column
+      title: NamedValue
+      description: A masked value that a task names. It stays hidden in runs whose own data lacks it.
     NewBatch:
       additionalProperties: false
       description: A request to run one spec over many inputs.
@@ -7328,6 +7357,15 @@ components:
             type: string
           title: Masks
           type: array
+        masked_values:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/NamedValue'
+            type: array
+          - type: 'null'
+          default: null
+          description: Only under a mask.
+          title: Masked Values
       required:
       - version
       - script
@@ -7587,6 +7625,14 @@ components:
           title: Masks
           description: Digests of the masks that it was made under.
           default: []
+        masked_values:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/NamedValue'
+            type: array
+          - type: 'null'
+          title: Masked Values
+          description: Only under a mask.
         run_id:
           anyOf:
           - type: string
@@ -9649,6 +9695,14 @@ components:
           title: Masks
           description: Digests of the masks that it was made under.
           default: []
+        masked_values:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/NamedValue'
+            type: array
+          - type: 'null'
+          title: Masked Values
+          description: Only under a mask.
         run_id:
           anyOf:
           - type: string

@@ -55,6 +55,7 @@ def version_of(source: History, build_id: str) -> Version:
         spec=spec,
         inputs=shape_of(source.spec, prepared.columns, source.sources),
         masks=sorted(set(prepared.masked.digests.values())) if prepared.masked else [],
+        masked_values=prepared.masked.named if prepared.masked else None,
         run_id=source.summary.id,
         build_run_id=build_id,
     )

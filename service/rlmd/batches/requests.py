@@ -14,13 +14,14 @@ from rlmd.batches.steps import advance
 from rlmd.contract.batches import Batch, Cap, ItemState, NewBatch, all_queued
 from rlmd.contract.callers import Caller
 from rlmd.contract.documents import validate
-from rlmd.contract.handles import CopiedHandle, Handle, map_handles
+from rlmd.contract.handles import CopiedHandle, Handle, find_handles, map_handles
 from rlmd.contract.ids import first_id_at, new_id
+from rlmd.contract.masks import Mask, mask_of
 from rlmd.contract.recipes import Plan
 from rlmd.contract.run import RunSummary
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import Conflict, Invalid, NotFound
-from rlmd.store.batch_state import BatchState, Item
+from rlmd.store.batch_state import BatchState, Item, MaskedHandle
 from rlmd.store.deletion import delete_run
 from rlmd.store.store import Store
 
@@ -70,7 +71,22 @@ def start_batch(
     )
     fields = spec.model_dump(exclude_unset=True) | {"inputs": new.spec.inputs}
     fields |= first.spec.model_dump(include={"repair", "checks"})  # An agent may have set these.
-    return store.batches.add(state, fields, items, idempotency).batch
+    masked = _masked_handles(new, store.settings.tenants[caller.tenant].mask)
+    return store.batches.add(state, fields, items, masked, idempotency).batch
+
+
+def _masked_handles(new: NewBatch, tenants: Mask) -> list[MaskedHandle]:
+    """Each once. A shared one counts if an item has something else in its place."""
+    replaced = {name for inputs in new.each for name in inputs}
+    groups = {f"each[{index}]": inputs for index, inputs in enumerate(new.each)}
+    groups["spec.inputs"] = {name: v for name, v in new.spec.inputs.items() if name in replaced}
+    fields: dict[str, str] = {}
+    for group, inputs in groups.items():
+        for where, handle in find_handles(inputs).items():
+            if mask_of(handle, tenants):
+                as_json = handle.model_dump_json(by_alias=True, exclude_unset=True)
+                fields.setdefault(as_json, f"{group}.{where}")
+    return [MaskedHandle(field=field, as_json=as_json) for as_json, field in fields.items()]
 
 
 def _shared_spec(

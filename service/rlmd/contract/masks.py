@@ -37,12 +37,22 @@ def mask_of(handle: object, tenants: Mask) -> Mask:
     }
 
 
+class NamedValue(BaseModel, frozen=True):
+    """A masked value that a task names. It stays hidden in runs whose own data lacks it."""
+
+    stand_in: str
+    text: str
+    kind: str
+    column: str
+
+
 class MaskedInputs(BaseModel):
     """What was masked when a run read its inputs."""
 
     columns: dict[str, dict[str, Action]] = Field(description="By input.")
     digests: dict[str, str] = Field(description="Of each such input's patterns, and the key.")
     warnings: list[RunWarning] = Field([], description="From reading the original files.")
+    named: list[NamedValue] = Field([], description="The masked values that its request names.")
 
 
 class MaskedSubmission(BaseModel):

@@ -13,7 +13,7 @@ from rlmd.contract.agents import laid_over
 from rlmd.contract.documents import Document, FailsFast, validate
 from rlmd.contract.handles import find_handles, kind_of, map_handles
 from rlmd.contract.ids import new_id
-from rlmd.contract.masks import Mask, absent_unless_masked, mask_of
+from rlmd.contract.masks import Mask, NamedValue, absent_unless_masked, mask_of
 from rlmd.contract.reliance import Reliance
 from rlmd.contract.sources import FileSource, FolderSource, Source
 from rlmd.contract.spec import RunSpec
@@ -64,6 +64,7 @@ class Plan(RecipeUsed, FailsFast):
     relies_on: list[Reliance] | None = None
     calls_models: bool = False
     masks: list[str] = []
+    masked_values: list[NamedValue] | None = absent_unless_masked()
 
     @property
     def used(self) -> RecipeUsed:
@@ -89,6 +90,7 @@ class Version(FailsFast):
     )
     calls_models: bool = Field(False, description="Whether running it costs model calls.")
     masks: list[str] = Field([], description="Digests of the masks that it was made under.")
+    masked_values: list[NamedValue] | None = absent_unless_masked()
     run_id: str | None = Field(None, description="The run that it was made from.")
     build_run_id: str | None = Field(None, description="The run that made and tried the script.")
     created_at: datetime = Field(default_factory=lambda: datetime.now(UTC))

@@ -17,6 +17,14 @@ class Item(BaseModel):
     labels: dict[str, str]
 
 
+class MaskedHandle(BaseModel):
+    """Data that only some items have, and whose masked values their shared task may name."""
+
+    field: str
+    """Its place in the request."""
+    as_json: str
+
+
 class Work(BaseModel):
     """An item that needs a run."""
 

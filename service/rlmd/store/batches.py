@@ -13,9 +13,10 @@ from redis.client import Pipeline
 
 from rlmd.contract.batches import Batch, ItemState
 from rlmd.contract.callers import Caller
+from rlmd.contract.masks import NamedValue
 from rlmd.contract.run import Page
 from rlmd.errors import NotFound, OverQuota
-from rlmd.store.batch_state import BatchState, Item
+from rlmd.store.batch_state import BatchState, Item, MaskedHandle
 from rlmd.store.chores import Chores
 from rlmd.store.erasure import note_deletion
 from rlmd.store.indexes import batch_key, batches_index
@@ -88,6 +89,7 @@ class Batches:
         state: BatchState,
         spec: dict[str, Any],
         items: list[Item],
+        masked: list[MaskedHandle],
         idempotency: Idempotency | None,
     ) -> BatchState:
         """The new batch, or the earlier one if the idempotency key was used before."""
@@ -104,6 +106,9 @@ class Batches:
                 pipeline.set(key, stored, ex=IDEMPOTENCY_S)
             pipeline.hset(batch_key(batch_id), "spec", json.dumps(spec))
             pipeline.hset(batch_key(batch_id, "each"), mapping=each)
+            if masked:
+                unread = (handle.model_dump_json() for handle in masked)
+                pipeline.sadd(batch_key(batch_id, "unread"), *unread)
             for index in _indexes(state):
                 pipeline.zadd(index, {batch_id: 0})
             self._write(pipeline, state)
@@ -152,6 +157,26 @@ class Batches:
         holder: Any = self._redis.hget(key, path)
         return str(holder.decode())
 
+    def any_unread(self, batch_id: str) -> MaskedHandle | None:
+        """One at random, so that runs which start together share the reading."""
+        stored: Any = self._redis.srandmember(batch_key(batch_id, "unread"))
+        return MaskedHandle.model_validate_json(stored) if stored else None
+
+    def note_read(self, batch_id: str, handle: MaskedHandle, named: list[NamedValue]) -> None:
+        def write(pipeline: Pipeline) -> None:
+            if pipeline.exists(batch_key(batch_id)):
+                pipeline.multi()
+                for value in named:
+                    pipeline.sadd(batch_key(batch_id, "named"), value.model_dump_json())
+                pipeline.srem(batch_key(batch_id, "unread"), handle.model_dump_json())
+
+        self._redis.transaction(write, batch_key(batch_id))
+
+    def named_values(self, batch_id: str) -> list[NamedValue]:
+        """Those of the handles that have been read."""
+        stored: Any = self._redis.smembers(batch_key(batch_id, "named"))
+        return list(map(NamedValue.model_validate_json, sorted(stored)))
+
     def release_paths(self, batch_id: str, run_ids: Container[str | None]) -> None:
         key = batch_key(batch_id, "paths")
         for path, holder in self._redis.hscan_iter(key):
@@ -163,7 +188,7 @@ class Batches:
         batch_id = state.batch.id
 
         def write(pipeline: Pipeline) -> None:
-            parts = ("state", "each", "items", "tickets", "paths")
+            parts = ("state", "each", "items", "tickets", "paths", "unread", "named")
             pipeline.delete(*(batch_key(batch_id, part) for part in parts))
             for index in _indexes(state):
                 pipeline.zrem(index, batch_id)

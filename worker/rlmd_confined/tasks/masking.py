@@ -1,7 +1,7 @@
 """All work on masked columns' real values. No cell ever runs in the sandboxes that do it."""
 
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,17 @@ def learn_values(results: list[str], patterns: dict[str, str], key: str) -> None
 
 def hide(table: list[str], texts: list[str], labels: list[str], exactly: bool) -> list[str]:
     return values.hide(list(map(Path, table)), texts, labels, exactly)
+
+
+def named_in(table: list[str], texts: list[str], labels: list[str]) -> list[dict[str, str]]:
+    return list(map(asdict, values.named_in(list(map(Path, table)), texts, labels)))
+
+
+def learn_named(table: list[str], named: list[dict[str, str]]) -> None:
+    """Where the data spells a value in its own way, the task must get that one's stand-in."""
+    lacking = values.lacking_from(list(map(Path, table)), [values.Value(**each) for each in named])
+    with closing(values.ValueWriter(VALUES)) as writer:
+        writer.add_rows(map(astuple, lacking))
 
 
 def look_up(table: list[str], stand_ins: list[str]) -> dict[str, Any]:

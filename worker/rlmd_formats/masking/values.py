@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,12 +43,18 @@ class ValueWriter:
             rows = []
             for text, kind in map(spelled, distinct[start : start + BATCH_ROWS].to_pylist()):
                 if text:
-                    words = _WORD.findall(text) or [""]
                     stand_in = stand_in_for(text, masker) if action == "token" else DROPPED
-                    ends = words[0].casefold(), words[-1].casefold()
-                    rows.append((stand_in, text, kind, name, *ends))
-            if rows:
-                self._writer.write_table(pa.table(list(zip(*rows, strict=True)), schema=_SCHEMA))
+                    rows.append((stand_in, text, kind, name))
+            self.add_rows(rows)
+
+    def add_rows(self, values: Iterable[tuple[str, str, str, str]]) -> None:
+        """Each has the fields of a `Value`."""
+        rows = []
+        for value in values:
+            words = _WORD.findall(value[1]) or [""]
+            rows.append((*value, words[0].casefold(), words[-1].casefold()))
+        if rows:
+            self._writer.write_table(pa.table(list(zip(*rows, strict=True)), schema=_SCHEMA))
 
     def close(self) -> None:
         self._writer.close()
@@ -86,15 +92,26 @@ def columns_holding(table: Sequence[Path], texts: Collection[str]) -> dict[str, 
     return {value.text: value.column for value in _rows(table, texts, ["text"])}
 
 
-def spelled_in_two_ways(table: Sequence[Path]) -> list[tuple[str, str, int]]:
-    """Pairs of columns, and how many of their values have two stand-ins but may be one value."""
+def spelled_in_two_ways(table: Sequence[Path]) -> list[tuple[str, str, int, bool]]:
+    """Pairs of columns, and how many of their values have two stand-ins but may be one value.
+
+    The last field says whether any of those is a number, and so differs by leading zeros.
+    """
     query = r"""
-        SELECT one, other, count(*) FROM (
-            SELECT min("column") AS one, max("column") AS other
+        WITH evened AS NOT MATERIALIZED (
+            SELECT "column" AS name, stand_in, regexp_replace(
+                regexp_replace(lower(text), '\s', '', 'g'), '^0+(\d+)$', '\1'
+            ) AS value
             FROM read_parquet($table) WHERE stand_in != $dropped
-            GROUP BY regexp_replace(regexp_replace(lower(text), '\s', '', 'g'), '^0+(\d+)$', '\1')
-            HAVING min(stand_in) != max(stand_in)
-        ) GROUP BY ALL ORDER BY 3 DESC, 1, 2 LIMIT 5
+        ), doubled AS (
+            SELECT DISTINCT * FROM evened WHERE value IN (
+                SELECT value FROM evened GROUP BY value HAVING min(stand_in) != max(stand_in)
+            )
+        )
+        SELECT one.name, other.name, count(DISTINCT value), bool_or(value ~ '\d+')
+        FROM doubled one JOIN doubled other USING (value)
+        WHERE one.stand_in != other.stand_in AND one.name <= other.name
+        GROUP BY ALL ORDER BY 3 DESC, 1, 2
     """
     with duckdb.connect() as connection:
         arguments = {"table": list(map(str, table)), "dropped": DROPPED}
@@ -109,16 +126,40 @@ def hide(
     Letter case counts only if `exactly` is set, and punctuation between words never does.
     """
     composed = [unicodedata.normalize("NFC", text) for text in texts]
-    words = {word.casefold() for text in composed for word in _WORD.findall(text)}
-    by_words: dict[tuple[str, ...], list[Value]] = defaultdict(list)
-    for value in dict.fromkeys(_rows(table, words, ["first", "last"])):
-        by_words[tuple(word.casefold() for word in _WORD.findall(value.text))].append(value)
-    finder = _Finder(by_words, exactly)
+    finder = _Finder(_by_words(table, composed), exactly)
     hidden = map(finder.replace, composed, labels or [""] * len(texts))
     return [
         text if after == before else after
         for text, before, after in zip(texts, composed, hidden, strict=True)
     ]
+
+
+def named_in(table: Sequence[Path], texts: Sequence[str], labels: Sequence[str]) -> list[Value]:
+    """The values that `hide` would replace."""
+    composed = [unicodedata.normalize("NFC", text) for text in texts]
+    finder = _Finder(_by_words(table, composed), exactly=False)
+    for text, label in zip(composed, labels, strict=True):
+        finder.replace(text, label)
+    return list(finder.found)
+
+
+def lacking_from(table: Sequence[Path], values: Sequence[Value]) -> list[Value]:
+    """Those that the table has in no spelling that `hide` would find."""
+    held = _by_words(table, [value.text for value in values])
+    return [value for value in values if _words(value.text) not in held]
+
+
+def _by_words(table: Sequence[Path], texts: Sequence[str]) -> dict[tuple[str, ...], list[Value]]:
+    """The values that start and end with words of the texts."""
+    words = {word for text in texts for word in _words(text)}
+    by_words = defaultdict(list)
+    for value in dict.fromkeys(_rows(table, words, ["first", "last"])):
+        by_words[_words(value.text)].append(value)
+    return by_words
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(word.casefold() for word in _WORD.findall(text))
 
 
 def _rows(table: Sequence[Path], wanted: Collection[str], fields: list[str]) -> Iterator[Value]:
@@ -135,6 +176,7 @@ class _Finder:
     def __init__(self, by_words: dict[tuple[str, ...], list[Value]], exactly: bool) -> None:
         self._by_words, self._exactly = by_words, exactly
         self._lengths = sorted({len(words) for words in by_words}, reverse=True)
+        self.found: dict[Value, None] = {}
 
     def replace(self, text: str, label: str) -> str:
         words = list(_WORD.finditer(text))
@@ -159,18 +201,22 @@ class _Finder:
                 begin = start - next(_WORD.finditer(value.text)).start()
                 is_there = begin >= 0 and text.startswith(value.text, begin)
                 if is_there and self._is_meant(value, text, start, end, label):
-                    same = [each.stand_in for each in values if each.text == value.text]
-                    return begin, begin + len(value.text), max(same)  # A stand-in, if it has one.
-            loose = {
-                value.stand_in
+                    same = [each for each in values if each.text == value.text]
+                    self.found |= dict.fromkeys(same)
+                    stand_in = max(each.stand_in for each in same)  # Not DROPPED, if it has one.
+                    return begin, begin + len(value.text), stand_in
+            loose = [
+                value
                 for value in values
                 if not self._exactly
                 and end - start <= len(value.text) + _LONGEST_GAP * (len(run) - 1)
                 and text[start:end].casefold() not in _EVERYDAY
                 and self._is_meant(value, text, start, end, label)
-            }
+            ]
             if loose:
-                return start, end, " or ".join(sorted(loose - {DROPPED})) or DROPPED
+                self.found |= dict.fromkeys(loose)
+                stand_ins = {value.stand_in for value in loose} - {DROPPED}
+                return start, end, " or ".join(sorted(stand_ins)) or DROPPED
         return None
 
     def _is_meant(self, value: Value, text: str, start: int, end: int, label: str) -> bool:

@@ -25,6 +25,7 @@ from rlmd_worker.calls.registry import CallContext
 from rlmd_worker.engine.host_functions import HostCall, HostFunction, HostResult
 from rlmd_worker.engine.ports import Stop
 from rlmd_worker.masking.inputs import any_is_masked
+from rlmd_worker.masking.prompting import values_named_in
 from rlmd_worker.sources.files import HANDED_DOWN
 
 SPAWN = "spawn_subagent"
@@ -124,6 +125,7 @@ class Children:
             files, masks = self._context.sandboxes.inputs.files, self._context.masks
             if is_check and files.originals:  # Its validators need them, so it masks for itself.
                 files, masks = files.originals, None
+                tenant = replace(tenant, named_values=values_named_in([self._log.history]))
             tenant = replace(tenant, origin=replace(tenant.origin, parents=files), masks=masks)
             with call.stop.holding(self._room), self._slot(call.stop):
                 self._context.drive_child(log, tenant, call.stop)

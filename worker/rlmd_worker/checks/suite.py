@@ -19,6 +19,7 @@ BUILT_IN = [
     "rlmd_worker.checks.publications:Publications",
     "rlmd_worker.checks.failed_calls:FailedCalls",
     "rlmd_worker.checks.stand_in_use:StandInUse",
+    "rlmd_worker.checks.spellings:MaskedSpellings",
     "rlmd_worker.checks.invented:InventedNumbers",
     "rlmd_worker.checks.second_opinion:SecondOpinion",
 ]

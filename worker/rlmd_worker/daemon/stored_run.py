@@ -1,5 +1,6 @@
 """A run of the service: its log in Redis, its files in the blob store, and its children."""
 
+import json
 import logging
 import threading
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from rlmd.contract.events import (
     RunQueued,
     RunStarted,
 )
+from rlmd.contract.masks import NamedValue
 from rlmd.contract.results import FileFacts
 from rlmd.errors import NotFound, RunFailure, RunReleased
 from rlmd.logs import facts
@@ -34,7 +36,7 @@ from rlmd_worker.memory.finding import Memory
 from rlmd_worker.memory.recall import Recall
 from rlmd_worker.sources.files import Origin
 from rlmd_worker.sources.storage import Storage
-from rlmd_worker.tenant import TenantContext
+from rlmd_worker.tenant import FindNamed, TenantContext
 
 logger = logging.getLogger(__name__)
 
@@ -63,6 +65,25 @@ class WorkerContext:
                     raise RunReleased("The worker is stopping.") from None
 
 
+@dataclass(frozen=True)
+class _StoredBatch:
+    worker: WorkerContext
+    id: str
+    run_id: str
+
+    def claim_path(self, path: str) -> str:
+        claim = partial(self.worker.store.batches.claim_path, self.id, path, self.run_id)
+        return self.worker.retry_on_redis(claim)
+
+    def named_values(self, find: FindNamed) -> list[NamedValue]:
+        batches, retry = self.worker.store.batches, self.worker.retry_on_redis
+        while handle := retry(partial(batches.any_unread, self.id)):
+            shared = retry(partial(batches.spec, self.id))["inputs"]
+            named = find(handle.field, json.loads(handle.as_json), shared)
+            retry(partial(batches.note_read, self.id, handle, named))
+        return retry(partial(batches.named_values, self.id))
+
+
 class StoredRun:
     """A run's log as a worker writes it, with access to the run's files and children."""
 
@@ -89,6 +110,7 @@ class StoredRun:
         storage = Storage(Roots(store.settings, tenant), store.settings.tenants[tenant])
         wanted, creator = self.history.spec.memory, self.history.queued.created_by
         recall = Recall(memory, tenant, wanted, creator, self._worker.retry_on_redis)
+        batch_id = self.history.queued.batch_id
         return TenantContext(
             name=tenant,
             origin=Origin(
@@ -102,12 +124,8 @@ class StoredRun:
             open_child=self._open_child,
             mask_key=lambda: self._worker.retry_on_redis(partial(mask_key, store, tenant)),
             advice=recall if wanted.read else None,
-            claim_path=self._claim_path if self.history.queued.batch_id else None,
+            batch=_StoredBatch(self._worker, batch_id, self.record.id) if batch_id else None,
         )
-
-    def _claim_path(self, path: str) -> str:
-        batch_id, claim = self.history.queued.batch_id or "", self._store.batches.claim_path
-        return self._worker.retry_on_redis(lambda: claim(batch_id, path, self.record.id))
 
     def _open_child(self, queued: RunQueued) -> tuple[Log, TenantContext]:
         queued.root_id = self.record.summary.root_id or self.record.id

@@ -34,6 +34,7 @@ from rlmd_worker.workspace.sandboxes import CallServer, Sandboxes
 
 ORIGINALS = "originals"
 MOST_WARNINGS = 100
+SPELLINGS_TOLD = 5
 _UNMASKED = "unmasked:"
 
 
@@ -62,6 +63,9 @@ class Masks:
         for where, masked in self.inputs.items():
             with _refusing(where):
                 self._survey(where, masked)
+
+    def require_nothing_shown(self) -> None:
+        """Before any of the inputs is used, once the vault has all of its values."""
         for where, masked in self.inputs.items():
             with _refusing(where):
                 masked.search_for_values()
@@ -72,6 +76,13 @@ class Masks:
     def functions(self) -> Mapping[str, HostFunction]:
         """What validators call in place of the masked connections' functions."""
         return self._functions
+
+    def fault_of(self, where: str) -> str | None:
+        """A lakehouse's file that cannot be masked is refused only when it is fetched."""
+        refusals = self.inputs[where].refusals
+        if not refusals or where in self.originals.inputs.connections:
+            return None
+        return f"{min(refusals)} cannot be masked. {refusals[min(refusals)]}"
 
     def record(self) -> MaskedInputs | None:
         """None if the masks match nothing."""
@@ -92,11 +103,11 @@ class Masks:
     def _of_spellings(self) -> list[RunWarning]:
         """Without a mask, a model would see that 007 is 7, and even them out."""
         warnings = []
-        for one, other, count in self.vault.spelled_in_two_ways():
-            columns = " and ".join(map(repr, dict.fromkeys([one, other])))
+        for each in self.vault.spellings()[:SPELLINGS_TOLD]:
             message = (
-                f"{columns}: {count:,} masked values are also written with other leading zeros, "
-                "letter case or spaces. Joins and counts take each spelling for another value."
+                f"{each.columns}: {each.count:,} masked values are also written with other leading "
+                "zeros, letter case or spaces. Joins and counts take each spelling for another "
+                "value."
             )
             warnings.append(RunWarning(code="masked_spellings", message=message))
         return warnings
@@ -191,9 +202,8 @@ class Masks:
 
     def _require_masked(self, where: str, masked: Masked) -> None:
         inputs, handle = self.originals.inputs, self._handles[where]
-        if masked.refusals and where not in inputs.connections:
-            name = min(masked.refusals)
-            raise SourceError(f"{name} cannot be masked. {masked.refusals[name]}")
+        if fault := self.fault_of(where):
+            raise SourceError(fault)
         if masked.columns and (file := inputs.by_input.get(where)) and file.writable:
             raise SourceError(
                 "A writable file cannot be masked, as its copy holds only its tables. "

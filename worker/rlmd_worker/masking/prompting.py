@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from rlmd.contract.events import RunFinished, RunReplied, RunWaiting
+from rlmd.contract.events import RunFinished, RunPrepared, RunReplied, RunWaiting
 from rlmd.contract.guidelines import ShownGuideline
 from rlmd.contract.handles import SOURCES
 from rlmd.contract.history import History
-from rlmd.contract.masks import MaskedInputs
+from rlmd.contract.masks import MaskedInputs, NamedValue
+from rlmd.contract.spec import RunSpec
 from rlmd_formats.masking import DROPPED, STAND_IN
 from rlmd_worker.engine.ports import Advice, Failure, Recalled, Subject
 from rlmd_worker.engine.prompts import render
@@ -51,24 +53,48 @@ def hide_in_runs(runs: Iterable[History], vault: Vault) -> None:
 
 def hide_in_outputs(outputs: Any, vault: Vault) -> Any:
     """For the prompt alone, since the contract is applied to real values."""
+    return _hide_at_once(partial(_in_outputs, outputs), vault)
 
-    def schema(part: Any, label: str, change: Change) -> Any:
+
+def find_named(spec: RunSpec, inputs: dict[str, Any], vault: Vault) -> list[NamedValue]:
+    """The masked values in a spec's task, outputs and validators, and in these plain inputs."""
+    labelled: dict[tuple[str, str], None] = {}
+
+    def note(value: Any, label: str) -> Any:
+        labelled[str(value), label] = None
+        return value
+
+    _plain([spec.task, inputs, *(each.model_dump() for each in spec.validators)], "", note)
+    _in_outputs(spec.outputs, note)
+    return vault.named_in([text for text, _ in labelled], [label for _, label in labelled])
+
+
+def values_named_in(runs: Iterable[History]) -> list[NamedValue]:
+    """As their logs and their recipes give them."""
+    named: list[NamedValue] = []
+    for run in runs:
+        named += (run.queued.plan and run.queued.plan.masked_values) or []
+        if (prepared := run.last(RunPrepared)) and prepared.masked:
+            named += prepared.masked.named
+    return list(dict.fromkeys(named))
+
+
+def _in_outputs(outputs: Any, change: Change) -> Any:
+    def schema(part: Any, label: str) -> Any:
         if isinstance(part, list):
-            return [schema(each, label, change) for each in part]
+            return [schema(each, label) for each in part]
         if not isinstance(part, dict):
             return part
         return {
             key: _plain(each, label, change)
             if key in _FREE_KEYWORDS and not isinstance(each, dict)
-            else schema(each, key, change)
+            else schema(each, key)
             for key, each in part.items()
         }
 
     if isinstance(outputs, list):
         return outputs
-    return _hide_at_once(
-        lambda change: {name: schema(kind, name, change) for name, kind in outputs.items()}, vault
-    )
+    return {name: schema(kind, name) for name, kind in outputs.items()}
 
 
 def _as_the_model_left_it(run: History) -> None:

@@ -1,7 +1,5 @@
 """A run's key and its table of real values, which only sandboxes that run no cell can read."""
 
-import hashlib
-import json
 import re
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -9,7 +7,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from rlmd.contract.masks import Mask
+from rlmd.contract.masks import Mask, NamedValue
+from rlmd.contract.recipes import digest_of
 from rlmd.contract.results import FileFacts
 from rlmd.errors import Invalid, RunFailure
 from rlmd_worker.engine.ports import Stop
@@ -47,6 +46,20 @@ class Unsearched:
     is_prose: bool
 
 
+@dataclass(frozen=True)
+class Spellings:
+    """Two masked columns, or one twice, whose values differ only in how they are written."""
+
+    one: str
+    other: str
+    count: int
+    by_leading_zeros: bool
+
+    @property
+    def columns(self) -> str:
+        return " and ".join(map(repr, dict.fromkeys([self.one, self.other])))
+
+
 class Vault:
     """Asks fresh sandboxes to mask, hide and restore. The worker reads no file of theirs."""
 
@@ -56,7 +69,11 @@ class Vault:
         self.has_stand_ins = False
         self.catch_ups: list[Callable[[], None]] = []
         """Each learns the values of a source that may have changed during the run."""
+        self.named: list[NamedValue] = []
+        """Values that the task names, known from other runs' data."""
         self._table: dict[str, Path] = {}
+        self._named_file: list[Path] = []
+        self._spellings: list[Spellings] | None = None
         self._lock = threading.Lock()
 
     @property
@@ -65,9 +82,7 @@ class Vault:
 
     def digest(self, mask: Mask) -> str:
         """Equal only where the same columns get the same stand-ins."""
-        return hashlib.sha256(json.dumps([self.key, mask], sort_keys=True).encode()).hexdigest()[
-            :16
-        ]
+        return digest_of([self.key, mask])
 
     def mask_files(
         self, paths: Sequence[Path], mask: Mask
@@ -89,6 +104,19 @@ class Vault:
         self._add(made[_VALUES], actions)
         for path in results:
             path.unlink()
+
+    def learn_named(self, named: Sequence[NamedValue]) -> None:
+        if named and not self.is_empty:
+            arguments = {"table": self._paths, "named": [each.model_dump() for each in named]}
+            self._named_file = [self._call("learn_named", **arguments)[1][_VALUES].path]
+        self.named = list(named)
+
+    def named_in(self, texts: list[str], labels: list[str]) -> list[NamedValue]:
+        """The values that `hide` would replace."""
+        if self.is_empty:
+            return []
+        found = self._call("named_in", table=self._paths, texts=texts, labels=labels)[0]
+        return [NamedValue(**each) for each in found]
 
     def hide(
         self, texts: list[str], labels: Sequence[str] = (), exactly: bool = False
@@ -132,10 +160,12 @@ class Vault:
         arguments = {"table": self._paths, "results": list(map(str, results)), "patterns": mask}
         return list(self._call("search_results", **arguments)[0]) if results else []
 
-    def spelled_in_two_ways(self) -> list[tuple[str, str, int]]:
-        if not self.has_stand_ins:
-            return []
-        return list(self._call("spelled_in_two_ways", table=self._paths)[0])
+    def spellings(self) -> list[Spellings]:
+        """Among the run's own values, the most frequent first."""
+        if self._spellings is None and self.has_stand_ins:
+            found = self._call("spelled_in_two_ways", table=list(map(str, self._table.values())))[0]
+            self._spellings = [Spellings(*each) for each in found]
+        return self._spellings or []
 
     def look_up(self, stand_ins: Collection[str]) -> dict[str, Any]:
         """The real values of those that are known."""
@@ -170,7 +200,7 @@ class Vault:
     @property
     def _paths(self) -> list[str]:
         with self._lock:
-            return list(map(str, self._table.values()))
+            return list(map(str, [*self._table.values(), *self._named_file]))
 
     def _add(self, values: Made, actions: Collection[str]) -> None:
         with self._lock:

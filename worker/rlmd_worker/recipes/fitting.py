@@ -28,7 +28,8 @@ class Fit:
 def best_fit(plans: list[Plan], history: History, inputs: Inputs, workspace: RunWorkspace) -> Fit:
     """The first that fits, or else the nearest."""
     [prepared] = history.all(RunPrepared)
-    shapes, misfits = shape_of(history.spec, prepared.columns, prepared.sources), []
+    # As queued, since a plan's digests are of plain inputs with nothing hidden.
+    shapes, misfits = shape_of(history.queued.spec, prepared.columns, prepared.sources), []
     files = {where: list(folder.files) for where, folder in inputs.folders.items()}
     for plan in (following_renamed_sheets(each, shapes) for each in plans):
         in_shape = _shape_changes(plan, shapes, files)

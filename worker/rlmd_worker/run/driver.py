@@ -8,10 +8,12 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from rlmd.contract.events import RunPrepared
 from rlmd.contract.handles import find_handles
 from rlmd.contract.history import History
+from rlmd.contract.masks import NamedValue
 from rlmd.contract.results import RunError
 from rlmd.contract.sources import TableSource
 from rlmd.contract.spec import RunSpec
@@ -27,11 +29,17 @@ from rlmd_worker.explaining.explanation import explain
 from rlmd_worker.explaining.warnings import warnings_of
 from rlmd_worker.masking.answering import for_the_caller, restore_explanation
 from rlmd_worker.masking.inputs import ORIGINALS, Masks, any_is_masked
-from rlmd_worker.masking.prompting import MaskedAdvice, hide_in_runs
+from rlmd_worker.masking.prompting import MaskedAdvice, hide_in_runs, values_named_in
 from rlmd_worker.processes.scratch import remove_tree
 from rlmd_worker.run.engines import engine_for
 from rlmd_worker.run.following import prepared_before, stages_of
-from rlmd_worker.run.masking import require_recipe_fits, require_same_masks, require_tools_shut_out
+from rlmd_worker.run.masking import (
+    named_by_item,
+    require_named_hidden,
+    require_recipe_fits,
+    require_same_masks,
+    require_tools_shut_out,
+)
 from rlmd_worker.run.modes import LoopParts, mode_of
 from rlmd_worker.run.preparing import prepare
 from rlmd_worker.run.publishing import publish_accepted
@@ -127,16 +135,17 @@ class RunDriver:
         """None if there is no mask, or if the run has its parent's masks."""
         history, tenant, own = self.log.history, self.tenant, None
         tenants = self.runtime.settings.tenants[tenant.name].mask
-        if not tenant.masks and any_is_masked(history.spec.inputs, tenants):
+        runs = [*history.chain, *(self._recorded.chain if self._recorded else ())]
+        named = [*tenant.named_values, *values_named_in(runs), *self._named_in_batch(scratch, host)]
+        if not tenant.masks and (named or any_is_masked(history.spec.inputs, tenants)):
             # The values that are learnt must be those of the versions that the recorded run saw.
             for source in self._recorded.sources if self._recorded else ():
                 if isinstance(source, TableSource):
                     self._pins.of(source.reference, Pin(source.version, source.table_id))
-            scratch.mkdir()
-            originals = self._open_inputs(scratch, host, history.queued.spec)
-            self._masks = own = Masks(originals, tenants, tenant.mask_key())
-            recorded = self._recorded.chain if self._recorded else []
-            hide_in_runs([*history.chain, *recorded], own.vault)
+            self._masks = own = self._survey(scratch, host, history.queued.spec)
+            own.vault.learn_named(named)
+            own.require_nothing_shown()
+            hide_in_runs(runs, own.vault)
             self._mode = mode_of(history.queued, self._recorded)
         if self._masks and tenant.advice:
             tasks = [run.queued.spec.task for run in history.chain]
@@ -144,6 +153,29 @@ class RunDriver:
             self.tenant = replace(tenant, advice=advice)
         require_tools_shut_out(history, tenant, self._masks)
         return own
+
+    def _survey(self, scratch: Path, host: Host, spec: RunSpec) -> Masks:
+        scratch.mkdir()
+        tenants = self.runtime.settings.tenants[self.tenant.name].mask
+        return Masks(self._open_inputs(scratch, host, spec), tenants, self.tenant.mask_key())
+
+    def _named_in_batch(self, scratch: Path, host: Host) -> list[NamedValue]:
+        """A run that was prepared before has them in its log, or in the recorded one."""
+        history = self.log.history
+        if not self.tenant.batch or self._recorded or history.last(RunPrepared):
+            return []
+
+        def find(field: str, handle: dict[str, Any], shared: dict[str, Any]) -> list[NamedValue]:
+            self.stop.expire_in(float("inf"))  # This is the batch's work, and not this run's.
+            try:
+                return named_by_item(
+                    history.spec, field, handle, shared, partial(self._survey, scratch, host)
+                )
+            finally:
+                remove_tree(scratch)
+                self.stop.expire_in(history.spec.limits.run_timeout_s)
+
+        return self.tenant.batch.named_values(find)
 
     def _host_functions(self, host: Host, sandboxes: Sandboxes) -> dict[str, HostFunction]:
         tenant, scratch = self.tenant, sandboxes.scratch
@@ -222,6 +254,7 @@ class RunDriver:
             for run in read_before:
                 require_same_masks(pinned, list(find_handles(run.spec.inputs)), self._masks)
             require_recipe_fits(history, self._masks)
+            require_named_hidden(self._masks)
         if not prepared:
             prepared = prepare(context, self.runtime, self.tenant, usages)
             prepared.outdated_inputs = outdated

@@ -18,7 +18,7 @@ from rlmd_worker.checks.check import CheckContext
 from rlmd_worker.checks.suite import CheckSuite
 from rlmd_worker.engine.ports import Recalled, Subject
 from rlmd_worker.engine.prompts import system_prompt, task_prompt
-from rlmd_worker.masking.prompting import hide_in_outputs, notice
+from rlmd_worker.masking.prompting import find_named, hide_in_outputs, notice
 from rlmd_worker.run.describing import DescribedInputs
 from rlmd_worker.run.following import (
     continuing,
@@ -83,7 +83,10 @@ def prepare(
         ),
     )
     if context.masks and (masked := context.masks.record()):
-        prepared.masked = masked if context.restores else None
+        if context.restores:
+            vault, prepared.masked = context.masks.vault, masked
+            named = [*vault.named, *find_named(history.queued.spec, {}, vault)]
+            masked.named = list(dict.fromkeys(named))
         before = prepared_before(history).masked
         if not before or before.digests != masked.digests:
             prepared.prompt += f"\n\n{notice(context.masks, masked)}"

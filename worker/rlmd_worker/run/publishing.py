@@ -22,7 +22,7 @@ def publish_accepted(
     stop.expire_in(float("inf"))  # The answer is accepted, so it is delivered.
     publications = accepted.publications if accepted else []
     for publication in publications:
-        first = tenant.claim_path(publication.path) if tenant.claim_path else run_id
+        first = tenant.batch.claim_path(publication.path) if tenant.batch else run_id
         if first != run_id and publication.overwrite:
             raise RunFailure(
                 "publish_failed",
