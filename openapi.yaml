@@ -70,7 +70,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '507':
-          description: The disk is full.
+          description: Redis's memory, a disk or the tenant's quota is full.
           content:
             application/problem+json:
               schema:
@@ -399,6 +399,12 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '429':
           description: The tenant's queue is full. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
           content:
             application/problem+json:
               schema:
@@ -850,6 +856,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
       requestBody:
         required: true
         content:
@@ -1014,6 +1026,12 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '429':
           description: The tenant's queue is full. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
           content:
             application/problem+json:
               schema:
@@ -1454,6 +1472,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
       requestBody:
         required: true
         content:
@@ -1595,6 +1619,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
       security:
       - HTTPBearer: []
   /recipes/{recipe_id}:
@@ -1716,6 +1746,12 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '413':
           description: The body is past the size limit.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
           content:
             application/problem+json:
               schema:
@@ -2093,6 +2129,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /recipes/{recipe_id}/versions/{version}/restore:
     post:
       tags:
@@ -2154,6 +2196,12 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '409':
           description: The resource's state does not allow this.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
           content:
             application/problem+json:
               schema:
@@ -2224,6 +2272,12 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '429':
           description: The tenant's queue is full. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
           content:
             application/problem+json:
               schema:
@@ -2732,6 +2786,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /definitions:
     get:
       tags:
@@ -2857,6 +2917,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
       requestBody:
         required: true
         content:
@@ -2933,6 +2999,12 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '413':
           description: The body is past the size limit.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
           content:
             application/problem+json:
               schema:
@@ -3071,6 +3143,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
       requestBody:
         required: true
         content:
@@ -3196,6 +3274,12 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '413':
           description: The body is past the size limit.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
           content:
             application/problem+json:
               schema:
@@ -3531,6 +3615,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /guidelines:
     get:
       tags:
@@ -3667,6 +3757,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
       requestBody:
         required: true
         content:
@@ -3788,6 +3884,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
       security:
       - HTTPBearer: []
   /guidelines/ingest:
@@ -3853,6 +3955,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
       security:
       - HTTPBearer: []
   /runs/{run_id}/mine:
@@ -3910,6 +4018,12 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '409':
           description: The resource's state does not allow this.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
           content:
             application/problem+json:
               schema:
@@ -4033,6 +4147,12 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '413':
           description: The body is past the size limit.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
           content:
             application/problem+json:
               schema:
@@ -4201,6 +4321,12 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '413':
           description: The body is past the size limit.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '507':
+          description: Redis's memory, a disk or the tenant's quota is full.
           content:
             application/problem+json:
               schema:
@@ -4576,8 +4702,18 @@ paths:
       tags:
       - operations
       summary: Get Readiness
-      description: 200 when Redis and the blob store answer and a worker is taking runs.
+      description: 200 when Redis and the blob store answer and have room, and a worker is taking runs.
       operationId: get_readiness
+      parameters:
+      - name: room
+        in: query
+        required: false
+        schema:
+          type: boolean
+          description: False accepts storage that is full.
+          default: true
+          title: Room
+        description: False accepts storage that is full.
       responses:
         '200':
           description: Successful Response
@@ -4585,6 +4721,12 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Health'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
         '503':
           description: Redis or the blob store is away. Try again after `Retry-After`.
           content:

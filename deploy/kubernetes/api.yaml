@@ -40,9 +40,10 @@ spec:
             - name: RLMD_REDIS_URL
               value: redis://default:$(REDIS_PASSWORD)@redis:6379
           # A pod joins once everything answers, and then stays in: with no worker it can still
-          # queue runs and give results, and with no Redis it can say so.
+          # queue runs and give results, and with no Redis it can say so. Full storage does not keep
+          # it out, since deleting goes through it.
           startupProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: "/readyz?room=false", port: http}
             periodSeconds: 5
             timeoutSeconds: 5
             failureThreshold: 120

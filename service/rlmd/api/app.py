@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from rlmd import __version__
 from rlmd.api.bodies import BODY_MODELS
 from rlmd.api.mcp import endpoint as mcp
-from rlmd.api.problems import Problem, install_problems
+from rlmd.api.problems import Problem, document_full_storage, install_problems
 from rlmd.api.routes import (
     access,
     batches,
@@ -58,6 +58,7 @@ class _App(FastAPI):
             schema = adapter.json_schema(ref_template="#/components/schemas/{model}")
             schemas = schema.pop("$defs", {}) | {name: schema} | schemas
         document["components"]["schemas"] = dict(sorted(schemas.items()))
+        document_full_storage(document["paths"])
         return document
 
 

@@ -15,6 +15,7 @@ from starlette.routing import Match
 from rlmd.contract.documents import invalid_from
 from rlmd.contract.run import Run
 from rlmd.errors import RequestError, StorageFailure
+from rlmd.store.room import ADVICE, shortage_behind
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ MEANINGS = {
     422: "A field is invalid (see `field`), or the run did not succeed (see `run`).",
     429: "The tenant's queue is full. Try again after `Retry-After`.",
     503: "Redis or the blob store is away. Try again after `Retry-After`.",
-    507: "The disk is full.",
+    507: "Redis's memory, a disk or the tenant's quota is full.",
 }
 
 
@@ -65,6 +66,14 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"description": MEANINGS[status], "content": content} for status in statuses}
 
 
+def document_full_storage(paths: dict[str, Any]) -> None:
+    """Whatever stores something may find no room."""
+    for path, operations in paths.items():
+        for method in operations.keys() & {"post", "patch"}:
+            if not path.endswith("/cancel"):
+                operations[method]["responses"]["507"] = documented(507)[507]
+
+
 def install_problems(app: FastAPI) -> None:
     known = (RequestError, RequestValidationError, HTTPException, RedisError, StorageFailure)
     for kind in (*known, ClientDisconnect, Exception):
@@ -84,11 +93,13 @@ async def _respond(request: Request, error: Exception) -> Response:
             if error.status_code == 405:
                 response.headers["Allow"] = _allowed_methods(request)
             return response
+        case RedisError() if shortage := shortage_behind(error):
+            return await _respond(request, StorageFailure(f"{shortage} {ADVICE}", full=True))
         case RedisError():
             logger.warning("Redis failed: %s", error)
             return problem(503, "redis_unavailable", "Redis is away; try again shortly.")
         case StorageFailure():
-            logger.warning("The blob store failed: %s", error.__cause__ or error)
+            logger.warning("Storage failed: %s", error.__cause__ or error)
             return problem(507 if error.full else 503, error.code, str(error))
         case ClientDisconnect():
             return problem(400, "bad_request", "The connection closed in mid-request.")

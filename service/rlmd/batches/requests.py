@@ -22,7 +22,7 @@ from rlmd.contract.run import RunSummary
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import Conflict, Invalid, NotFound
 from rlmd.store.batch_state import BatchState, Item, MaskedHandle
-from rlmd.store.deletion import delete_run
+from rlmd.store.deletion import Deleter, delete_run
 from rlmd.store.store import Store
 
 LABEL_CHARACTERS = 200
@@ -38,6 +38,7 @@ def start_batch(
     if idempotency and (earlier := store.batches.find_repeat(caller.tenant, idempotency)):
         return earlier.batch
     store.batches.require_room(caller.tenant)
+    store.require_room(caller.tenant)
     try:
         spec, plan = _shared_spec(admission, caller, new)
         first = admission.admit(caller, spec)
@@ -174,6 +175,7 @@ def retry_batch(
     if uncapped := caps.keys() - batch.limits.keys():
         raise Invalid("can be changed only in a batch that has it", field=min(uncapped))
     store.batches.require_room(state.tenant)
+    store.require_room(state.tenant)
     for index in again:
         batch.counts[items[index].status] -= 1
     batch.counts["queued"] = len(again)
@@ -196,20 +198,24 @@ def _has_appended(store: Store, item: ItemState) -> bool:
     return False
 
 
-def delete_batch(store: Store, state: BatchState) -> None:
+def delete_batch(store: Store, state: BatchState, actor: str | None = None) -> None:
     """With its runs. Those of a large batch are left to a chore."""
-    if not (state.batch.finished_at and store.batches.delete(state)):
+    if not (state.batch.finished_at and store.batches.delete(state, actor)):
         raise Conflict("The batch has not ended; cancel it first.")
     purge_runs(store, state.batch.id)
 
 
 def purge_runs(store: Store, batch_id: str) -> float | None:
     """Deletes some of a deleted batch's runs, and returns 0 if there may be more."""
+    actor = store.batches.deleter(batch_id)
+    by = Deleter(actor, f"DELETE /batches/{batch_id}") if actor else None
     run_ids = store.batches.some_runs(batch_id, RUNS_PURGED_AT_ONCE)
     for run_id in run_ids:
         with suppress(NotFound):
-            delete_run(store, store.runs.get(run_id))
+            delete_run(store, store.runs.get(run_id), by)
         store.batches.forget_run(batch_id, run_id)
+    if not run_ids:
+        store.batches.forget_deleter(batch_id)
     return 0 if run_ids else None
 
 

@@ -8,7 +8,7 @@ from rlmd.batches.endings import take_in_endings
 from rlmd.batches.launching import Launcher
 from rlmd.batches.progress import Progress
 from rlmd.contract.results import RunError
-from rlmd.errors import Conflict, NotFound, OverQuota, RunReleased
+from rlmd.errors import Conflict, NotFound, OverQuota, RunReleased, StorageFailure
 from rlmd.store.batch_state import BatchState
 from rlmd.store.chores import Chore
 from rlmd.store.records import read_records
@@ -39,7 +39,7 @@ def advance(store: Store, admission: Admission, state: BatchState) -> BatchState
     take_in_endings(progress)
     if state.is_cancelled:
         _cancel_queued_items(progress)
-    else:
+    elif _has_room(store, state.tenant):
         Launcher(progress, admission).launch()
     counts, chores = state.batch.counts, []
     if not (counts["queued"] or state.attempts):
@@ -52,9 +52,18 @@ def advance(store: Store, admission: Admission, state: BatchState) -> BatchState
         return None
     for queued in progress.new_runs:
         # The next step finds the ticket unused, and puts the item back.
-        with suppress(OverQuota, RunReleased):
+        with suppress(OverQuota, RunReleased, StorageFailure):
             store.enqueue(state.tenant, queued)
     return state
+
+
+def _has_room(store: Store, tenant: str) -> bool:
+    """Without it the items wait, where they would otherwise all fail."""
+    try:
+        store.require_room(tenant)
+    except StorageFailure:
+        return False
+    return True
 
 
 def _cancel_runs(store: Store, state: BatchState) -> None:

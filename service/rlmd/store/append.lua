@@ -34,6 +34,12 @@ local now = time[1] + time[2] / 1e6
 if change.only_if_expired and tonumber(redis.call('ZSCORE', 'rlmd:leases', id) or 0) > now then
   return {'stale'}
 end
+if change.is_vital then
+  -- A full Redis takes this write, and then the rest of the script too. See vital.py.
+  redis.call('DEL', 'rlmd:nothing')
+elseif not change.fits_on_disk then
+  return {'no room'}
+end
 -- A batch's run is created by using up its ticket, and so once at most.
 if change.tickets and redis.call('SMOVE', change.tickets, change.used_tickets, id) == 0 then
   return {'stale'}

@@ -11,10 +11,13 @@ from redis import Redis
 from rlmd.contract.audit import Action, AuditEntry
 from rlmd.contract.events import Event, FilePublished, RunQueued
 from rlmd.contract.run import Page, RunSummary
+from rlmd.store.vital import VITAL, VitalWrites
 
 # Polling repeats a request every few seconds, and would bury everything else.
 REPEATS_COUNT_ONCE_S = 600
 REPEATED: tuple[Action, ...] = ("read", "refused")
+# A full Redis takes these too. Only cancelling, deleting and the like can succeed then.
+NEVER_REFUSED: tuple[Action, ...] = ("changed", "deleted")
 # One request looks at this many entries at most; the cursor carries on from there.
 MAX_SCANNED = 10_000
 SCANNED_AT_ONCE = 1000
@@ -48,8 +51,14 @@ class Audit:
         fields = _fields(actor, action, resource, detail)
         digest = hashlib.sha256(repr(fields).encode()).hexdigest()[:24]
         quiet_s = REPEATS_COUNT_ONCE_S if action in REPEATED else 0
-        record = self._redis.register_script(_RECORD)
+        record = self._redis.register_script(
+            VITAL + _RECORD if action in NEVER_REFUSED else _RECORD
+        )
         record([self._key, f"{self._key}:{digest}"], [quiet_s, *fields])
+
+    def record_deletion(self, actor: str, resource: str, detail: str, writes: VitalWrites) -> None:
+        """In the same step as the deletion, for what goes with something else."""
+        writes.execute_command("XADD", self._key, "*", *_fields(actor, "deleted", resource, detail))
 
     def page(self, cursor: str | None, limit: int, **wanted: str | None) -> Page[AuditEntry]:
         """Newest first. `wanted` holds the values that an entry's fields must have."""

@@ -21,6 +21,7 @@ from rlmd.store.chores import Chores
 from rlmd.store.erasure import note_deletion
 from rlmd.store.indexes import batch_key, batches_index
 from rlmd.store.runs import IDEMPOTENCY_S, Idempotency
+from rlmd.store.vital import VitalWrites, write_vital
 
 MAX_UNFINISHED = 100
 
@@ -153,7 +154,7 @@ class Batches:
     def claim_path(self, batch_id: str, path: str, run_id: str) -> str:
         """The first of the batch's runs that came to publish there."""
         key = batch_key(batch_id, "paths")
-        self._redis.hsetnx(key, path, run_id)
+        write_vital(self._redis, lambda writes: writes.hsetnx(key, path, run_id))
         holder: Any = self._redis.hget(key, path)
         return str(holder.decode())
 
@@ -183,8 +184,8 @@ class Batches:
             if holder.decode() in run_ids:
                 self._redis.hdel(key, path)
 
-    def delete(self, state: BatchState) -> bool:
-        """Leaves only the list of its runs, and the chore that deletes them."""
+    def delete(self, state: BatchState, actor: str | None) -> bool:
+        """Leaves only the list of its runs, who deleted them, and the chore that does it."""
         batch_id = state.batch.id
 
         def write(pipeline: Pipeline) -> None:
@@ -192,10 +193,19 @@ class Batches:
             pipeline.delete(*(batch_key(batch_id, part) for part in parts))
             for index in _indexes(state):
                 pipeline.zrem(index, batch_id)
+            if actor:
+                pipeline.set(batch_key(batch_id, "deleter"), actor)
             note_deletion(pipeline)
             self._chores.schedule("batch-purge", batch_id, 0, pipeline)
 
         return self._unless_changed(state, write)
+
+    def deleter(self, batch_id: str) -> str | None:
+        actor: Any = self._redis.get(batch_key(batch_id, "deleter"))
+        return actor.decode() if actor else None
+
+    def forget_deleter(self, batch_id: str) -> None:
+        self._redis.delete(batch_key(batch_id, "deleter"))
 
     def some_runs(self, batch_id: str, count: int) -> list[str]:
         ids: Any = self._redis.srandmember(batch_key(batch_id, "runs"), count)
@@ -204,18 +214,15 @@ class Batches:
     def forget_run(self, batch_id: str, run_id: str) -> None:
         self._redis.srem(batch_key(batch_id, "runs"), run_id)
 
-    def _unless_changed(self, state: BatchState, write: Callable[[Pipeline], None]) -> bool:
-        key = batch_key(state.batch.id)
-        with self._redis.pipeline() as pipeline:
-            pipeline.watch(key)  # type: ignore[no-untyped-call]
-            if self._redis.hget(key, "revision") != b"%d" % state.revision:
-                return False
-            pipeline.multi()
-            write(pipeline)
-            try:
-                pipeline.execute()
-            except WatchError:
-                return False
+    def _unless_changed(self, state: BatchState, write: Callable[[VitalWrites], None]) -> bool:
+        writes = VitalWrites(self._redis)
+        if writes.watch_field(batch_key(state.batch.id), "revision") != b"%d" % state.revision:
+            return False
+        write(writes)
+        try:
+            writes.execute()
+        except WatchError:
+            return False
         return True
 
     def _write(self, pipeline: Pipeline, state: BatchState) -> None:

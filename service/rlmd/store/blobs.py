@@ -15,11 +15,10 @@ from obstore.store import LocalStore, ObjectStore, from_url
 
 from rlmd.errors import NotFound, SetupError, StorageFailure
 from rlmd.settings import Settings
+from rlmd.store.disks import free_bytes
 
 CHUNK_BYTES = 2**20
 REMOVAL_TRIES = 10
-# The private Redis shares the disk and stops when it cannot write, so blobs leave it some room.
-RESERVED_BYTES = 32 * 2**20
 
 
 class Blobs:
@@ -120,7 +119,7 @@ class Blobs:
 
     def free_bytes(self) -> int | None:
         """None for an object store, which has no end."""
-        return shutil.disk_usage(self._folder).free - RESERVED_BYTES if self._folder else None
+        return free_bytes(self._folder) if self._folder else None
 
     def _require_room(self, size: int) -> None:
         if (free := self.free_bytes()) is not None and free < size:

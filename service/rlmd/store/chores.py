@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from redis import Redis
+from redis.client import Pipeline
 
 from rlmd.store.leases import NOW
+from rlmd.store.vital import VITAL, VitalWrites, write_vital
 
 MOST_PASSED_OVER = 20_000
 
 _TAKE = (
-    NOW
+    VITAL
+    + NOW
     + """
 local function tenant_of(subject)
   local id = subject:match('^%l+_%x+') or ''
@@ -29,7 +31,6 @@ for _, subject in ipairs(redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', now, 'LIMI
 end
 """
 )
-_SCHEDULE = NOW + "redis.call('ZADD', KEYS[1], now + ARGV[2], ARGV[1])"
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,15 @@ class Chores:
     def __init__(self, redis: Redis) -> None:
         self._redis = redis
         self._take = redis.register_script(_TAKE)
-        self._schedule = redis.register_script(_SCHEDULE)
 
-    def schedule(self, kind: str, subject: str, delay_s: float = 0, pipeline: Any = None) -> None:
-        self._schedule(_keys(kind), [subject, delay_s], client=pipeline)
+    def schedule(
+        self, kind: str, subject: str, delay_s: float = 0, along_with: Pipeline | None = None
+    ) -> None:
+        if along_with is None:
+            write_vital(self._redis, lambda writes: self.schedule(kind, subject, delay_s, writes))
+            return
+        seconds, microseconds = self._redis.time()
+        along_with.zadd(_keys(kind)[0], {subject: seconds + microseconds / 1e6 + delay_s})
 
     def take(self, kind: str, hold_s: float, not_of: Sequence[str] = ()) -> Chore | None:
         """A chore that is due, and of no tenant in `not_of`.
@@ -66,10 +72,10 @@ class Chores:
 
     def finish(self, chore: Chore) -> None:
         due, attempts = _keys(chore.kind)
-        with self._redis.pipeline() as pipeline:
-            pipeline.zrem(due, chore.subject)
-            pipeline.hdel(attempts, chore.subject)
-            pipeline.execute()
+        writes = VitalWrites(self._redis)
+        writes.zrem(due, chore.subject)
+        writes.hdel(attempts, chore.subject)
+        writes.execute()
 
 
 def _keys(kind: str) -> list[str]:

@@ -7,6 +7,9 @@ from typing import Any
 from redis import Redis, ResponseError
 from redis.client import Pipeline
 
+from rlmd.store.disks import AppendOnlyFile
+from rlmd.store.vital import VITAL, write_vital
+
 logger = logging.getLogger(__name__)
 
 PAUSE_S = 30
@@ -14,33 +17,49 @@ DELETIONS = "rlmd:erasure:deletions"
 ERASED = "rlmd:erasure:erased"
 """How many of the deletions came before the last rewrite that succeeded."""
 RESTING = "rlmd:erasure:resting"
+_TAKE_TURN = VITAL + "return redis.call('SET', KEYS[1], 1, 'NX', 'EX', ARGV[1])"
 
 
 def note_deletion(transaction: Pipeline) -> None:
     transaction.incr(DELETIONS)
 
 
-def erase_deleted(redis: Redis) -> None:
-    """Rewrite the file if it may hold something deleted. All workers together try once a pause."""
+def erase_deleted(redis: Redis, file: AppendOnlyFile | None = None) -> None:
+    """Rewrite the file if it may hold something deleted. All workers together try once a pause.
+
+    The private Redis's `file` is also rewritten when its past commands are filling the disk.
+    """
     counts: Any = redis.mget(DELETIONS, ERASED)
     deletions, erased = counts[0] or b"0", counts[1]
-    if deletions == erased or not redis.set(RESTING, 1, nx=True, ex=PAUSE_S):
+    if deletions == erased and not (file and file.is_crowding(_growth(redis))):
+        return
+    if not redis.register_script(_TAKE_TURN)([RESTING], [PAUSE_S]):
         return
     try:
-        is_erased = _rewrite(redis)
+        is_erased = _rewrite(redis, file)
     except ResponseError as error:
         # Managed services keep the command to themselves.
         logger.warning("Deleted data stays in Redis's files until it rewrites them: %s", error)
         is_erased = "background" not in str(error).lower()  # A busy or failed rewrite may pass.
     if is_erased:
-        redis.set(ERASED, deletions)
+        write_vital(redis, lambda writes: writes.set(ERASED, deletions))
 
 
-def _rewrite(redis: Redis) -> bool:
+def _growth(redis: Redis) -> int:
+    facts: Any = redis.info("persistence")
+    return int(facts.get("aof_current_size", 0) - facts.get("aof_base_size", 0))
+
+
+def _rewrite(redis: Redis, file: AppendOnlyFile | None) -> bool:
     before: Any = redis.info()
     if not before.get("aof_enabled"):
         return True
     if _is_rewriting(before):  # That one may have begun before the deletion.
+        return False
+    if file and not file.has_room_to_rewrite(
+        min(before["used_memory"], before["aof_current_size"])
+    ):
+        logger.warning("Deleted data stays in Redis's files until the disk has room for a rewrite.")
         return False
     redis.bgrewriteaof()
     after: Any

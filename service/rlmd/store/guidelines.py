@@ -15,11 +15,13 @@ from rlmd.contract.run import Page
 from rlmd.errors import Conflict, NotFound
 from rlmd.logs import facts
 from rlmd.store.erasure import note_deletion
+from rlmd.store.vital import VitalWrites, write_vital
 
 logger = logging.getLogger(__name__)
 
 MAX_ENTRIES = 50_000
 MAX_SCOPES = 100
+_EDITS = "rlmd:entry-edits"
 
 Kind = TypeVar("Kind", bound=Entry)
 Result = TypeVar("Result")
@@ -89,15 +91,19 @@ class Entries(Generic[Kind]):
         """Apply what `decide` saves and removes. It is called again after a collision."""
 
         def attempt(pipeline: Pipeline) -> Any:
-            edit = Edit(self, pipeline)
+            edit = Edit(self)
             result = decide(edit)
-            edit.queue_writes()
+            pipeline.multi()
+            edit.queue_writes(pipeline)
             return result, edit
 
         outcome = self.redis.transaction(attempt, self.key(), *also_watch, value_from_callable=True)
         result, edit = cast(tuple[Result, Edit[Kind]], outcome)
         edit.log_changes()
         return result
+
+    def delete(self, entry_id: str) -> None:
+        self._take_away(lambda edit: edit.remove(self.get(entry_id)))
 
     def forget_run(self, run_id: str) -> None:
         """Remove the run from every entry, and the entries that rest on it alone."""
@@ -109,7 +115,19 @@ class Entries(Generic[Kind]):
                 else:
                     edit.remove(entry)
 
-        self.edit(decide)
+        self._take_away(decide)
+
+    def _take_away(self, decide: "Callable[[Edit[Kind]], None]") -> None:
+        """Like `edit`, but a full Redis takes it. A script cannot WATCH, so edits are counted."""
+
+        def attempt(writes: VitalWrites) -> Edit[Kind]:
+            writes.watch_field(_EDITS, self.key())
+            edit = Edit(self)
+            decide(edit)
+            edit.queue_writes(writes)
+            return edit
+
+        write_vital(self.redis, attempt).log_changes()
 
 
 Guidelines = Entries[Guideline]
@@ -118,9 +136,8 @@ Guidelines = Entries[Guideline]
 class Edit(Generic[Kind]):
     """The entries that one transaction saves and removes."""
 
-    def __init__(self, entries: Entries[Kind], pipeline: Pipeline) -> None:
+    def __init__(self, entries: Entries[Kind]) -> None:
         self._entries = entries
-        self._pipeline = pipeline
         self._new: dict[str, Kind | None] = {}
         self._old: dict[str, Kind] = {}
         self._marks: list[tuple[str, str]] = []
@@ -136,14 +153,15 @@ class Edit(Generic[Kind]):
         """Set a field of some other hash, in the same transaction."""
         self._marks.append((key, field))
 
-    def queue_writes(self) -> None:
-        entries, pipeline, key = self._entries, self._pipeline, self._entries.key
+    def queue_writes(self, pipeline: Pipeline) -> None:
+        entries, key = self._entries, self._entries.key
         self._old = {entry.id: entry for entry in entries.many(self._new)}
         versions = entries.versions()
         self._require_room(versions)
         # From the clock, so that an index that has outlived its Redis still sees what is new.
         version = max(time.time_ns() // 1000, *versions.values(), 0)
-        pipeline.multi()
+        if self._new:
+            pipeline.hincrby(_EDITS, key())
         for entry_id, new in self._new.items():
             old = self._old.get(entry_id)
             for label in _labels(old) - _labels(new):

@@ -4,9 +4,12 @@ from collections.abc import Mapping
 
 from redis import Redis
 
+from rlmd.store.vital import VITAL
+
 NOW = "local time = redis.call('TIME') local now = time[1] + time[2] / 1e6\n"
 _CHECK = (
-    NOW
+    VITAL
+    + NOW
     + """
 local lost, lease_s = {}, tonumber(ARGV[1])
 for position = 2, #ARGV, 2 do

@@ -13,6 +13,7 @@ from rlmd.errors import NotFound
 from rlmd.store.blobs import Blobs
 from rlmd.store.quotas import Quotas
 from rlmd.store.records import Record, read_record, record_key
+from rlmd.store.vital import VITAL
 
 PAGE_BYTES = 256 * 2**10
 
@@ -25,12 +26,15 @@ for number = tonumber(ARGV[1]), tonumber(ARGV[2]) do
 end
 return lines
 """
-_MARK_ARCHIVED = """
+_MARK_ARCHIVED = (
+    VITAL
+    + """
 if redis.call('EXISTS', KEYS[1]) == 1 then
   redis.call('HSET', KEYS[1], 'last_event_offset', ARGV[1])
 end
 redis.call('DEL', KEYS[2])
 """
+)
 
 
 def stream_key(run_id: str) -> str:

@@ -4,10 +4,11 @@ import secrets
 from typing import Any
 
 from rlmd.store.store import Store
+from rlmd.store.vital import write_vital
 
 
 def mask_key(store: Store, tenant: str) -> str:
     name = f"rlmd:mask-key:{tenant}"
-    store.redis.set(name, secrets.token_urlsafe(32), nx=True)
+    write_vital(store.redis, lambda writes: writes.set(name, secrets.token_urlsafe(32), nx=True))
     stored: Any = store.redis.get(name)
     return str(stored.decode())

@@ -8,12 +8,16 @@ from rlmd.errors import StorageFailure
 from rlmd.settings import Settings, TenantSettings
 from rlmd.shares import is_within_share
 from rlmd.store.blobs import Blobs
+from rlmd.store.vital import VITAL
 
 # The hash has a field for each upload and run, so that releasing one twice does no harm.
-_CHARGE = """
+_CHARGE = (
+    VITAL
+    + """
 redis.call('HINCRBY', KEYS[1], ARGV[1], ARGV[2])
 return redis.call('HINCRBY', KEYS[1], 'total', ARGV[2])
 """
+)
 _RELEASE = """
 local size = redis.call('HGET', KEYS[1], ARGV[1])
 if size then
@@ -45,7 +49,12 @@ class Quotas:
         held = int(self._charge([_key(tenant)], [owner, size]))
         if reason := self._refusal(tenant, held, size):
             self.charge(tenant, owner, -size)
-            raise StorageFailure(f"{reason} Delete some uploads or runs.", full=True)
+            raise _refused(reason)
+
+    def require_within(self, tenant: str) -> None:
+        """For a new run, since its log will have to be kept."""
+        if reason := self._refusal(tenant, self.used(tenant), 0):
+            raise _refused(reason)
 
     def release(self, tenant: str, owner: str) -> None:
         self._release([_key(tenant)], [owner])
@@ -61,6 +70,10 @@ class Quotas:
         if free is not None and not is_within_share(held, free - size):
             return "Your tenant has used its share of the disk."
         return None
+
+
+def _refused(reason: str) -> StorageFailure:
+    return StorageFailure(f"{reason} Delete some uploads or runs.", full=True)
 
 
 def _key(tenant: str) -> str:

@@ -5,18 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from redis import Redis
-from redis.client import Pipeline
 
 from rlmd.contract.recipes import Recipe
 from rlmd.contract.run import Page
 from rlmd.errors import Conflict, NotFound
 from rlmd.store.erasure import note_deletion
+from rlmd.store.vital import VitalWrites, write_vital
 
 MAX_RECIPES = 10_000
-# The name may have passed to another recipe since this one was read.
-_RELEASE_NAME = """
-if redis.call('HGET', KEYS[1], ARGV[1]) == ARGV[2] then redis.call('HDEL', KEYS[1], ARGV[1]) end
-"""
 
 
 @dataclass(frozen=True)
@@ -36,9 +32,7 @@ class Recipes:
 
     def get(self, id_or_name: str) -> Recipe:
         recipe_id: Any = self.redis.hget(self._names, id_or_name) or id_or_name
-        if not (stored := self.redis.hget(self._key, recipe_id)):
-            raise NotFound(f"There is no recipe {id_or_name[:80]}.")
-        return Recipe.model_validate_json(stored)
+        return _opened(self.redis.hget(self._key, recipe_id), id_or_name)
 
     def page(self, cursor: str | None, limit: int) -> Page[Recipe]:
         ids: Any = self.redis.hkeys(self._key)
@@ -50,38 +44,41 @@ class Recipes:
     def add(self, recipe: Recipe) -> Recipe:
         if self.redis.hlen(self._key) >= MAX_RECIPES:
             raise Conflict(f"A tenant may keep {MAX_RECIPES:,} recipes.")
-        return self._write(lambda: (None, recipe))
+        return write_vital(self.redis, lambda writes: self._write(writes, None, recipe))
 
     def change(self, id_or_name: str, changed: Callable[[Recipe], Recipe]) -> Recipe:
-        def current_name_and_changed() -> tuple[str | None, Recipe]:
-            current = self.get(id_or_name)
-            return current.name, changed(current)
+        def decide(writes: VitalWrites) -> Recipe:
+            current = self._watched(writes, id_or_name)
+            return self._write(writes, current.name, changed(current))
 
-        return self._write(current_name_and_changed)
+        return write_vital(self.redis, decide)
 
-    def delete(self, recipe: Recipe, transaction: Pipeline) -> None:
-        transaction.hdel(self._key, recipe.id)
-        transaction.eval(_RELEASE_NAME, 1, self._names, recipe.name or "", recipe.id)
-        note_deletion(transaction)
+    def delete(self, id_or_name: str, writes: VitalWrites) -> Recipe:
+        recipe = self._watched(writes, id_or_name)
+        writes.hdel(self._key, recipe.id)
+        if recipe.name:
+            writes.hdel(self._names, recipe.name)
+        note_deletion(writes)
+        return recipe
 
-    def _write(self, prepare: Callable[[], tuple[str | None, Recipe]]) -> Recipe:
-        """`prepare` gives the name that the recipe has had so far, and what to store."""
+    def _watched(self, writes: VitalWrites, id_or_name: str) -> Recipe:
+        recipe_id = writes.watch_field(self._names, id_or_name).decode() or id_or_name
+        return _opened(writes.watch_field(self._key, recipe_id), id_or_name)
 
-        def attempt(pipeline: Pipeline) -> Any:
-            old_name, recipe = prepare()
-            if recipe.name and recipe.name != old_name and self._is_taken(recipe.name):
+    def _write(self, writes: VitalWrites, old_name: str | None, recipe: Recipe) -> Recipe:
+        if recipe.name and recipe.name != old_name:
+            holder = writes.watch_field(self._names, recipe.name).decode()
+            if holder and self.redis.hexists(self._key, holder):
                 raise Conflict(f"Another recipe is named {recipe.name}.")
-            pipeline.multi()
-            if old_name:
-                pipeline.hdel(self._names, old_name)
-            if recipe.name:
-                pipeline.hset(self._names, recipe.name, recipe.id)
-            pipeline.hset(self._key, recipe.id, recipe.model_dump_json())
-            return recipe
+        if old_name:
+            writes.hdel(self._names, old_name)
+        if recipe.name:
+            writes.hset(self._names, recipe.name, recipe.id)
+        writes.hset(self._key, recipe.id, recipe.model_dump_json())
+        return recipe
 
-        recipe: Any = self.redis.transaction(attempt, self._key, value_from_callable=True)
-        return Recipe.model_validate(recipe)
 
-    def _is_taken(self, name: str) -> bool:
-        holder: Any = self.redis.hget(self._names, name)
-        return bool(holder and self.redis.hexists(self._key, holder))
+def _opened(stored: bytes | str | None, id_or_name: str) -> Recipe:
+    if not stored:
+        raise NotFound(f"There is no recipe {id_or_name[:80]}.")
+    return Recipe.model_validate_json(stored)

@@ -16,11 +16,14 @@ from rlmd.errors import Invalid, OverQuota, RunReleased
 from rlmd.settings import Settings, TenantSettings
 from rlmd.store import audit
 from rlmd.store.counters import count_events, with_share_of
+from rlmd.store.disks import RedisDiskFull
 from rlmd.store.indexes import batch_key, builds_index, lasting_indexes
 from rlmd.store.records import Record, absence_of, read_record
+from rlmd.store.room import Room
 from rlmd.store.searching import searchable_text
 
 IDEMPOTENCY_S = 24 * 3600
+STOPPING = ("run.finished", "run.waiting", "run.requeued")
 
 
 @dataclass(frozen=True)
@@ -49,9 +52,10 @@ class Idempotency:
 class Runs:
     """Creates runs and appends to their logs, refusing any writer that is out of date."""
 
-    def __init__(self, redis: Redis, settings: Settings) -> None:
+    def __init__(self, redis: Redis, settings: Settings, room: Room) -> None:
         self._redis = redis
         self._settings = settings
+        self._room = room
         self._append = redis.register_script(files(__package__).joinpath("append.lua").read_text())
 
     def get(self, run_id: str, tenant: str | None = None) -> Record:
@@ -73,6 +77,7 @@ class Runs:
         indexes = lasting_indexes(tenant, summary)
         indexes += [builds_index(tenant, queued.recipe_of)] if queued.recipe_of else []
         change: dict[str, Any] = {"quota": quota, "indexes": indexes}
+        change["is_vital"] = queued.parent_id is not None  # Its parent has logged it already.
         if owner := queued.parent_id or queued.recipe_of:
             change["owner"] = owner
         if queued.batch_id:
@@ -100,9 +105,15 @@ class Runs:
         *,
         chores: Sequence[str] = (),
         only_if_expired: bool = False,
+        is_vital: bool = False,
     ) -> Record:
-        """Raises RunReleased unless `record` is current, and OverQuota for one start too many."""
+        """Raises RunReleased unless `record` is current, and OverQuota for one start too many.
+
+        A full Redis takes a vital append, and any that stops the run's work.
+        """
         change: dict[str, Any] = {"chores": chores, "only_if_expired": only_if_expired}
+        starts_child = record.summary.parent_id is not None and events[0].type == "run.started"
+        change["is_vital"] = is_vital or starts_child or events[-1].type in STOPPING
         quota = self._settings.tenants.get(record.tenant, TenantSettings()).max_running
         if quota and events[0].type == "run.started":
             change["quota"] = quota
@@ -133,8 +144,11 @@ class Runs:
             "chores": [],
         }
         lines = [event.model_dump_json() for event in events]
+        header["fits_on_disk"] = self._room.can_write(sum(map(len, lines)))
         stored_summary = summary.model_dump_json(exclude_defaults=True)
         answer = self._append(args=[json.dumps(header | change), stored_summary, *lines])
+        if answer[0] == b"no room":
+            raise RedisDiskFull
         return Record(record.tenant, summary, record.events + len(events)), answer
 
 

@@ -9,6 +9,7 @@ from redis import Redis
 from rlmd.contract.skills import Skill, parse_skill
 from rlmd.errors import Conflict, NotFound
 from rlmd.store.erasure import note_deletion
+from rlmd.store.vital import VitalWrites, write_vital
 
 MAX_TENANT_SKILLS = 200
 
@@ -41,12 +42,13 @@ class Skills:
         return skill
 
     def delete(self, tenant: str, name: str) -> None:
-        with self._redis.pipeline() as transaction:
-            transaction.hdel(_key(tenant), name)
-            note_deletion(transaction)
-            was_there, _ = transaction.execute()
-        if not was_there:
-            raise NotFound(f"Your tenant has uploaded no skill {name[:80]!r}.")
+        def decide(writes: VitalWrites) -> None:
+            if not writes.watch_field(_key(tenant), name):
+                raise NotFound(f"Your tenant has uploaded no skill {name[:80]!r}.")
+            writes.hdel(_key(tenant), name)
+            note_deletion(writes)
+
+        write_vital(self._redis, decide)
 
 
 def _key(tenant: str) -> str:

@@ -1,10 +1,13 @@
 """The stores together, and the steps in a run's life that touch more than one of them."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import reduce
 from typing import Literal
 
 from redis import RedisError
+from redis.exceptions import OutOfMemoryError
 
 from rlmd.contract.definitions import Definition
 from rlmd.contract.events import (
@@ -22,7 +25,7 @@ from rlmd.contract.history import History
 from rlmd.contract.ids import new_id
 from rlmd.contract.questions import Reply
 from rlmd.contract.usage import Usage
-from rlmd.errors import Conflict, NotFound, RunReleased
+from rlmd.errors import Conflict, NotFound, RunReleased, StorageFailure
 from rlmd.settings import Settings
 from rlmd.store.audit import Audit
 from rlmd.store.batches import Batches
@@ -37,6 +40,7 @@ from rlmd.store.queue import RunQueue
 from rlmd.store.quotas import Quotas
 from rlmd.store.recipes import Recipes
 from rlmd.store.records import Record
+from rlmd.store.room import Room, shortage_behind
 from rlmd.store.runs import Idempotency, Runs
 from rlmd.store.skills import Skills
 from rlmd.store.worker_requests import WorkerRequests
@@ -52,7 +56,8 @@ class Store:
         self.blobs = Blobs.of(settings)
         self.quotas = Quotas(self.redis, settings, self.blobs)
         self.files = Files(self.blobs, self.quotas)
-        self.runs = Runs(self.redis, settings)
+        self.room = Room(self.redis, settings, self.blobs)
+        self.runs = Runs(self.redis, settings, self.room)
         self.logs = Logs(self.redis, self.blobs, self.quotas)
         self.skills = Skills(self.redis)
         self.queue = RunQueue(self.redis, settings)
@@ -77,7 +82,13 @@ class Store:
     def feedback(self, tenant: str) -> Entries[Feedback]:
         return Entries(self.redis, tenant, Feedback)
 
+    def require_room(self, tenant: str) -> None:
+        """For new work. Raises StorageFailure, which names what is full."""
+        self.room.require()
+        self.quotas.require_within(tenant)
+
     def ingest(self, tenant: str, trajectory: bytes) -> None:
+        self.require_room(tenant)
         folder = f"ingest/{tenant}/{new_id('trajectory')}"
         self.blobs.put(f"{folder}/events.jsonl", trajectory)
         self.chores.schedule("ingest", folder)
@@ -85,6 +96,7 @@ class Store:
     def enqueue(
         self, tenant: str, queued: RunQueued, idempotency: Idempotency | None = None
     ) -> Record:
+        self.require_room(tenant)
         record = self.runs.create(tenant, queued, idempotency)
         # The run exists now. If its job is lost, a worker offers it again.
         with suppress(RedisError):
@@ -100,7 +112,7 @@ class Store:
             owed = [f"{kind}#{record.events + len(events)}" for kind in kinds]
             return self.runs.append(record, events, chores=owed), list(events)
         if not isinstance(end := events[-1], RunFinished):
-            return self.runs.append(record, events), list(events)
+            return self._append_work(record, history, events), list(events)
         if children := history.unfinished_children:
             if self.runs.get(record.id).events != record.events:
                 raise RunReleased("Someone else has written to this run.")
@@ -145,6 +157,18 @@ class Store:
         if record.summary.status != "cancelled":
             raise Conflict(f"The run has already {record.summary.status}.")
         return record
+
+    def _append_work(self, record: Record, history: History, events: Sequence[Event]) -> Record:
+        """Its worker waits for room in Redis, but not past the run's time limit."""
+        try:
+            # What an accepted run publishes has to be logged, and its end is near.
+            return self.runs.append(record, events, is_vital=history.accepted is not None)
+        except OutOfMemoryError as error:
+            unlogged_s = (datetime.now(UTC) - history.events[-1].at).total_seconds()
+            if history.worked_seconds + unlogged_s < history.spec.limits.run_timeout_s:
+                raise
+            message = f"{shortage_behind(error)} The run's time ran out while it waited for room."
+            raise StorageFailure(message, full=True) from None
 
     def _cancel_unless_ended(self, record: Record) -> Record:
         while not record.finished:

@@ -5,6 +5,8 @@ from typing import Any
 from pydantic import BaseModel
 from redis import Redis
 
+from rlmd.store.vital import VitalWrites
+
 REPORT_LIFE_S = 4
 
 
@@ -14,6 +16,7 @@ class WorkerReport(BaseModel):
     running: int
     slots: int
     unpriced_models: list[str]
+    disk_is_full: bool = False
 
 
 class Workers:
@@ -23,10 +26,10 @@ class Workers:
         self._redis = redis
 
     def report(self, worker: str, report: WorkerReport) -> None:
-        with self._redis.pipeline() as pipeline:
-            pipeline.set(f"rlmd:worker:{worker}", report.model_dump_json(), ex=REPORT_LIFE_S)
-            pipeline.sadd("rlmd:workers", f"rlmd:worker:{worker}")
-            pipeline.execute()
+        writes = VitalWrites(self._redis)
+        writes.set(f"rlmd:worker:{worker}", report.model_dump_json(), ex=REPORT_LIFE_S)
+        writes.sadd("rlmd:workers", f"rlmd:worker:{worker}")
+        writes.execute()
 
     def withdraw(self, worker: str) -> None:
         self._redis.delete(f"rlmd:worker:{worker}")

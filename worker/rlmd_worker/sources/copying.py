@@ -12,6 +12,7 @@ from rlmd.contract.locations import Location
 from rlmd.contract.results import FileFacts
 from rlmd.errors import Invalid
 from rlmd.store.blobs import CHUNK_BYTES
+from rlmd.store.disks import require_room_to_copy
 from rlmd_worker.engine.ports import Stop
 from rlmd_worker.sources.storage import Storage, explained
 
@@ -22,8 +23,9 @@ def snapshot(
     """Copy a file to `folder / name`. Raises SourceError or Invalid."""
     if location.kind != "local":
         with explained(location):
-            chunks = obstore.get(storage.open(location), location.key).stream(CHUNK_BYTES)
-            return _write_measured(chunks, folder, name, stop)
+            found = obstore.get(storage.open(location), location.key)
+            size = found.meta["size"]
+            return _write_measured(found.stream(CHUNK_BYTES), size, folder, name, stop)
     with open_input(location.path) as file:
         # A link on the way may have changed since the path was resolved.
         if not storage.roots.allows(Path(f"/proc/self/fd/{file.fileno()}").readlink()):
@@ -42,15 +44,18 @@ def copy_measured(source: IO[bytes], folder: Path, name: str, stop: Stop) -> Fil
     """The hash is of the copy, whatever happens to the source meanwhile."""
     size = os.fstat(source.fileno()).st_size
     chunks = (source.read(min(CHUNK_BYTES, size - at)) for at in range(0, size, CHUNK_BYTES))
-    return _write_measured(chunks, folder, name, stop)
+    return _write_measured(chunks, size, folder, name, stop)
 
 
-def _write_measured(chunks: Iterable[bytes], folder: Path, name: str, stop: Stop) -> FileFacts:
+def _write_measured(
+    chunks: Iterable[bytes], expected: int, folder: Path, name: str, stop: Stop
+) -> FileFacts:
     digest, size = hashlib.sha256(), 0
     (folder / name).parent.mkdir(parents=True, exist_ok=True)
     with (folder / name).open("wb") as target:
         for chunk in chunks:
             stop.check()
+            require_room_to_copy(folder, expected, size)
             digest.update(chunk)
             size += target.write(chunk)
     return FileFacts(name=name, size=size, sha256=digest.hexdigest())

@@ -13,6 +13,7 @@ from rlmd.contract.locations import Location, split_path
 from rlmd.contract.results import FileFacts
 from rlmd.contract.sources import FileSource, FolderSource, Source
 from rlmd.errors import RequestError, RunFailure, SourceError, StorageFailure
+from rlmd.store.disks import require_room_to_copy
 from rlmd.store.files import Files
 from rlmd_worker.engine.ports import Stop
 from rlmd_worker.sources.copying import snapshot
@@ -212,6 +213,7 @@ class InputFiles:
             target = folder / file.place
             target.parent.mkdir(exist_ok=True)
             if file.writable:
+                require_room_to_copy(folder, file.source.size)
                 shutil.copyfile(file.snapshot, target)
             else:
                 target.symlink_to(file.snapshot)

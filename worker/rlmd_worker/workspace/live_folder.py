@@ -15,6 +15,7 @@ from rlmd.contract.events import HostCalled
 from rlmd.contract.locations import split_path
 from rlmd.contract.results import FileFacts
 from rlmd.errors import HostError
+from rlmd.store.disks import require_room_to_copy
 from rlmd_worker.engine.ports import Stop
 from rlmd_worker.sources.copying import copy_measured
 from rlmd_worker.workspace.freezing import NO_FOLLOWING
@@ -43,6 +44,7 @@ class LiveFolder:
         """Write a file that is stored with the run."""
         with self._parent_of(file.name, make=True) as (parent, leaf), self._spare_folder() as spare:
             self.load(file, spare / "stored")
+            require_room_to_copy(spare, file.size)
             # A copy, since a loaded file may share its bytes with the store.
             copy = shutil.copyfile(spare / "stored", spare / secrets.token_hex(4))
             os.rename(copy, leaf, dst_dir_fd=parent)

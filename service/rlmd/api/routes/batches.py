@@ -185,6 +185,6 @@ def retry_batch(
 
 
 @router.delete("/batches/{batch_id}", status_code=204, responses=documented(404, 409))
-def delete_batch(service: Service, state: OwnBatch) -> None:
+def delete_batch(service: Service, caller: Asker, state: OwnBatch) -> None:
     """Remove an ended batch with its scripts and all of its runs. Uploaded inputs stay."""
-    requests.delete_batch(service.store, state)
+    requests.delete_batch(service.store, state, caller.name)

@@ -123,7 +123,7 @@ def edit_definition(
 @router.delete("/definitions/{definition_id}", status_code=204, responses=documented(404))
 def delete_definition(definition_id: str, own: Own) -> None:
     """Remove a definition, with all of its versions."""
-    own.edit(lambda edit: edit.remove(own.get(definition_id)))
+    own.delete(definition_id)
 
 
 def _unrivalled(own: Entries[Definition], definition: Definition) -> Definition:

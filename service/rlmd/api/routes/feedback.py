@@ -104,7 +104,7 @@ def approve_feedback(feedback_id: str, own: Own, caller: Asker) -> Feedback:
 @router.delete("/feedback/{feedback_id}", status_code=204, responses=documented(404))
 def withdraw_feedback(feedback_id: str, own: Own, caller: Asker) -> None:
     """Withdraw a verdict, so that no later run gets it."""
-    own.edit(lambda edit: edit.remove(get_feedback(feedback_id, own, caller)))
+    own.delete(get_feedback(feedback_id, own, caller).id)
 
 
 def _label_in_sight(caller: Caller, scope: str | None) -> str | None:

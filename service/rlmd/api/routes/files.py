@@ -29,7 +29,7 @@ router = APIRouter(tags=["files"], responses=documented(401, 422, 503))
 @router.post(
     "/files",
     status_code=201,
-    responses=documented(400, 413, 507),
+    responses=documented(400, 413),
     openapi_extra={
         "requestBody": {"required": True, "content": {"multipart/form-data": {"schema": FORM}}}
     },
@@ -47,6 +47,7 @@ async def upload_file(
     ] = None,
 ) -> Upload:
     """Store a file, for use in runs as `{"$file": id}`."""
+    await run_in_threadpool(service.store.room.require)
     limit = service.settings.max_upload_bytes
     body = limited(request, limit + FORM_OVERHEAD_BYTES, f"A file may have {limit:,} bytes.")
     part = FilePart(request.headers.get("content-type", ""), body)

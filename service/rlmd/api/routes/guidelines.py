@@ -174,7 +174,7 @@ def edit_guideline(
 @router.delete("/guidelines/{guideline_id}", status_code=204, responses=documented(404))
 def delete_guideline(guideline_id: str, own: Own) -> None:
     """Remove a guideline. To keep it from being learned again, retire it instead."""
-    own.edit(lambda edit: edit.remove(own.get(guideline_id)))
+    own.delete(guideline_id)
 
 
 def _require_memory(service: Service) -> None:

@@ -1,13 +1,18 @@
 """Probes and metrics. They need no key, so they name no tenant."""
 
-from fastapi import APIRouter, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
+from redis import ResponseError
 
 from rlmd import __version__
 from rlmd.api.context import Service
 from rlmd.api.metrics import ServiceMetrics
 from rlmd.api.problems import documented, problem
+from rlmd.store.room import shortage_behind
+from rlmd.store.store import Store
 
 router = APIRouter(tags=["operations"])
 
@@ -25,13 +30,29 @@ async def get_health() -> Health:
     return Health()
 
 
-@router.get("/readyz", response_model=Health, responses=documented(503))
-def get_readiness(service: Service) -> Health | Response:
-    """200 when Redis and the blob store answer and a worker is taking runs."""
+@router.get("/readyz", response_model=Health, responses=documented(422, 503))
+def get_readiness(
+    service: Service,
+    room: Annotated[bool, Query(description="False accepts storage that is full.")] = True,
+) -> Health | Response:
+    """200 when Redis and the blob store answer and have room, and a worker is taking runs."""
+    if room and (shortage := _shortage(service.store)):
+        return problem(503, "storage_full", shortage)
     if not service.store.workers.alive():
         return problem(503, "no_worker", "No worker is taking runs.")
     service.store.blobs.ping()
     return Health()
+
+
+def _shortage(store: Store) -> str | None:
+    try:
+        shortage = store.room.shortage()
+    except ResponseError as error:
+        if not (shortage := shortage_behind(error)):
+            raise
+    if not shortage and (workers := store.workers.alive()):
+        return "Every worker's disk is full." if all(w.disk_is_full for w in workers) else None
+    return shortage
 
 
 @router.get(
