@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 from fastapi.testclient import TestClient
-from redis.exceptions import OutOfMemoryError
+from redis import RedisError
 
 from harness.service import Process, wait_for
 from rlmd.api.app import create_app
@@ -153,7 +153,7 @@ def test_a_run_waits_for_room_until_its_time_is_up_and_then_ends(api, store, fil
     record = running(api, store)
     history = store.logs.history(record)
     cause = fill()
-    with pytest.raises(OutOfMemoryError):  # Its worker tries again.
+    with pytest.raises(RedisError):  # Its worker tries again.
         store.append(record, history, RunStarted(worker="w"))
     history.events[-1].at -= timedelta(seconds=history.spec.limits.run_timeout_s)
     with pytest.raises(StorageFailure, match=cause):

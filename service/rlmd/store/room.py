@@ -59,7 +59,8 @@ def shortage_behind(error: Exception) -> str | None:
     """A sentence that names what is full, if that is why Redis refused a write."""
     if isinstance(error, RedisDiskFull):
         return REDIS_DISK_IS_FULL
-    if isinstance(error, OutOfMemoryError):
+    # Redis 6.2 wraps the refusal of a script's write in another error.
+    if isinstance(error, OutOfMemoryError) or "-OOM command not allowed" in str(error):
         return MEMORY_IS_FULL
     if isinstance(error, ResponseError) and "MISCONF" in str(error):
         return "Redis cannot write to its disk, which may be full."

@@ -7,7 +7,6 @@ from functools import reduce
 from typing import Literal
 
 from redis import RedisError
-from redis.exceptions import OutOfMemoryError
 
 from rlmd.contract.definitions import Definition
 from rlmd.contract.events import (
@@ -163,11 +162,12 @@ class Store:
         try:
             # What an accepted run publishes has to be logged, and its end is near.
             return self.runs.append(record, events, is_vital=history.accepted is not None)
-        except OutOfMemoryError as error:
+        except RedisError as error:
             unlogged_s = (datetime.now(UTC) - history.events[-1].at).total_seconds()
-            if history.worked_seconds + unlogged_s < history.spec.limits.run_timeout_s:
+            has_time = history.worked_seconds + unlogged_s < history.spec.limits.run_timeout_s
+            if has_time or not (shortage := shortage_behind(error)):
                 raise
-            message = f"{shortage_behind(error)} The run's time ran out while it waited for room."
+            message = f"{shortage} The run's time ran out while it waited for room."
             raise StorageFailure(message, full=True) from None
 
     def _cancel_unless_ended(self, record: Record) -> Record:
