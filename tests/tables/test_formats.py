@@ -95,8 +95,8 @@ def test_a_sheet_reads_as_csv_does(save, read, capsys):
     handle = materialise({"$file": str(path)})
     for sheet in (None, "Data", "data ", 2):
         pd.testing.assert_frame_equal(handle.table(sheet), read(CSV))
-    assert "Read only the sheet 'Data', and not 'Cover'" in capsys.readouterr().out
-    with pytest.raises(TableError, match=r"no sheet 'Costs'.*'Cover', 'Data'"):
+    assert "Read only 'Data', and not 'Cover'" in capsys.readouterr().out
+    with pytest.raises(TableError, match=r"no sheet or table 'Costs'.*'Cover', 'Data'"):
         handle.table("Costs")
     described = describe_sheet(CELLS, len(CELLS), 1000)
     assert described["header_row"] == 3

@@ -172,15 +172,15 @@ def sheet(save):
     """Reads rows as a sheet, after `change` has styled it. Gives the frame and its warnings."""
 
     def sheet(rows, change=lambda _: None, formats=()):
-        book, file, notes = openpyxl.Workbook(), io.BytesIO(), Notes()
+        book, file = openpyxl.Workbook(), io.BytesIO()
         for row in rows:
             book.active.append(row)
         for row, code in enumerate(formats, 2):
             book.active.cell(row, 2).number_format = code
         change(book.active)
         book.save(file)
-        cells = sheets.load_sheet(save(file.getvalue(), "t.xlsx"), None, notes)
-        return sheets.read_cells(cells, notes).frame, dict(notes.coded())
+        frame = read_table(save(file.getvalue(), "t.xlsx"))
+        return frame, dict(frame.attrs["warnings"])
 
     return sheet
 

@@ -14,14 +14,14 @@ from openpyxl.utils import get_column_letter
 
 from rlmd_formats import tables
 from rlmd_formats.personal import HIDDEN, hidden_cells, scrub, shown_headings
+from rlmd_formats.tables.parts import PREVIEWED_ROWS
 from rlmd_formats.tables.reading import Notes
-from rlmd_formats.tables.sheets import open_xml, shown_rows
+from rlmd_formats.tables.shown import open_xml, shown_rows
 from rlmd_formats.tables.workbooks import is_strict
 from rlmd_formats.wording import first_few, shorten
 
 from . import parts
 
-SAMPLED_ROWS = tables.PREVIEWED_SHEET_ROWS
 SAMPLED_COLUMNS = 200
 SHEETS_SHOWN = 8
 LISTED = 8
@@ -111,9 +111,9 @@ def _preview_sheet(values: Any, formulas: Any, room: int) -> tuple[str, dict[str
         (r, c) for r, row in enumerate(written, 1) for c, v in enumerate(row, 1) if v is not None
     ]
     if not used:
-        return f"{title}: empty in its first {SAMPLED_ROWS:,} rows.", {}
+        return f"{title}: empty in its first {PREVIEWED_ROWS:,} rows.", {}
     layout = _scan(values)
-    sampled = len(written) == SAMPLED_ROWS
+    sampled = len(written) == PREVIEWED_ROWS
     last_row = layout.last_row if sampled else used[-1][0]
     left, right = (get_column_letter(pick(c for _, c in used)) for pick in (min, max))
     facts = [f"{title}: {left}{used[0][0]}:{right}{last_row}"]
@@ -127,7 +127,7 @@ def _preview_sheet(values: Any, formulas: Any, room: int) -> tuple[str, dict[str
         total = last_row if layout.complete else None
         notes = Notes()
         with warnings.catch_warnings(action="ignore"):
-            shown = [row[:SAMPLED_COLUMNS] for row in shown_rows(values, notes, SAMPLED_ROWS)]
+            shown = [row[:SAMPLED_COLUMNS] for row in shown_rows(values, notes, PREVIEWED_ROWS)]
         table = tables.describe_sheet(shown, total if sampled else len(shown), room // 3, notes)
     except tables.TableError as error:
         table = {"text": f"Not one table: {error}"[: room // 3]}
@@ -148,7 +148,7 @@ def _preview_sheet(values: Any, formulas: Any, room: int) -> tuple[str, dict[str
 def _first_rows(sheet: Any) -> list[list[Any]]:
     sheet.reset_dimensions()  # Many writers state a wrong size.
     with warnings.catch_warnings(action="ignore"):
-        rows = itertools.islice(sheet.iter_rows(values_only=True), SAMPLED_ROWS)
+        rows = itertools.islice(sheet.iter_rows(values_only=True), PREVIEWED_ROWS)
         return [list(row[:SAMPLED_COLUMNS]) for row in rows]
 
 
@@ -172,7 +172,7 @@ def _cell_lines(cells: _Cells, room: int) -> list[str]:
     written = cells.written
     filled = [n for n, row in enumerate(written) if any(value is not None for value in row)]
     lines = {}
-    for index in filled[:2] + (filled[-1:] if len(written) < SAMPLED_ROWS else []) + filled[2:40]:
+    for index in filled[:2] + (filled[-1:] if len(written) < PREVIEWED_ROWS else []) + filled[2:40]:
         if index not in lines:
             line = cells.line(index)[: max(room // 2, 80)]
             if (room := room - len(line) - 1) < 2:

@@ -19,8 +19,6 @@ from .reading import AUTOMATIC, Notes, Options, Reading, TableError
 from .sheets import read_cells
 from .source import as_utf8
 
-PREVIEWED_SHEET_ROWS = PREVIEWED_ROWS
-
 __all__ = [
     "Options",
     "TableError",

@@ -13,7 +13,9 @@ from lxml import etree
 from openpyxl.styles.numbers import BUILTIN_FORMATS
 from openpyxl.utils import coordinate_to_tuple, get_column_letter
 
-from .shown import Looks, range_name, scan_xml
+from rlmd_formats.xlsx.references.areas import Area
+
+from .shown import Looks, scan_xml
 from .zips import open_zip, starts_as_zip
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
@@ -43,9 +45,7 @@ def _of_xls(path: Path, name: str) -> Looks:
         sheet = book.sheet_by_name(name)
         codes = [book.format_map[style.format_key].format_str or "" for style in book.xf_list]
     looks = Looks(
-        merged=[
-            range_name(r, c, r_end - 1, c_end - 1) for r, r_end, c, c_end in sheet.merged_cells
-        ],
+        merged=[Area(r + 1, c + 1, r_end, c_end) for r, r_end, c, c_end in sheet.merged_cells],
         hidden_rows=[str(at + 1) for at, row in sorted(sheet.rowinfo_map.items()) if row.hidden],
         hidden_columns=[
             get_column_letter(at + 1)
@@ -117,8 +117,8 @@ def _read_ods_row(row: Any, rows: range, width: int, looks: Looks) -> None:
     for cell in row:
         left, end = end, end + _count(cell, "columns-repeated")
         if (spanned := _count(cell, "rows-spanned")) > 1:
-            right = left + _count(cell, "columns-spanned") - 1
-            looks.merged.append(range_name(rows.start, left, rows.start + spanned - 1, right))
+            right = left + _count(cell, "columns-spanned")
+            looks.merged.append(Area(rows.start + 1, left + 1, rows.start + spanned, right))
         if (value := cell.get(f"{_OFFICE}value")) is None:
             continue
         # The file keeps each number as it is shown, which gives its format.

@@ -1,6 +1,5 @@
 """Finds the table that is asked for, or all of them, in a file of any format."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from rlmd_formats import registry
@@ -10,7 +9,6 @@ from rlmd_formats.wording import quoted, shorten
 from . import delimited
 from .parts import PREVIEWED_ROWS, Part, unused_name
 from .reading import AUTOMATIC, WHOLE_BYTES, Options, Reading, TableError
-from .workbooks import UnusualWorkbook, xlsx_sheet
 
 
 class _WholeFile(Part):
@@ -92,11 +90,6 @@ def parts_of(path: Path) -> dict[str, Part]:
 
 def find_part(path: Path, wanted: str | int | None) -> Part:
     """By its name, or by its place from 0."""
-    entry = registry.format_of_file(path)
-    # No sheet's name has a slash, so a name with one means a table within a sheet.
-    if entry.parts == registry.WORKBOOK.parts and "/" not in str(wanted):
-        with suppress(UnusualWorkbook):
-            return xlsx_sheet(path, wanted)
     parts = parts_of(path)
     if wanted is None:
         return parts.get("") or _Chosen(parts)

@@ -1,9 +1,10 @@
 """The parts of a file with several tables: its sheets, its tables, or an archive's files."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from .reading import AUTOMATIC, Notes, Options, Reading
@@ -63,13 +64,22 @@ class Cells(Part):
         return read_all_cells(self.rows, self._notes)
 
     def is_empty(self) -> bool:
-        return not any(map(_filled, self.rows))
+        return self._ask_rows(lambda rows: not any(map(_filled, rows)))
 
     def is_cover(self) -> bool:
-        return sum(_filled(row) > 1 for row in self.rows[:PREVIEWED_ROWS]) < 2
+        return self._ask_rows(_are_a_cover)
 
     def is_large(self, rows: int) -> bool:
         return len(self.rows) > PREVIEWED_ROWS
+
+    def _ask_rows(self, question: Callable[[Iterable[Any]], bool]) -> bool:
+        """Where rows can be streamed, this need read no more of them than `question` takes."""
+        return question(self.rows)
+
+
+def _are_a_cover(rows: Iterable[Any]) -> bool:
+    wide = (row for row in islice(rows, PREVIEWED_ROWS) if _filled(row) > 1)
+    return len(list(islice(wide, 2))) < 2
 
 
 def _filled(row: Any) -> int:

@@ -1,29 +1,19 @@
 """Worksheets, whose cells are turned into text and then read as a CSV's are."""
 
 import itertools
-import warnings
-import zipfile
 from collections.abc import Iterable
 from datetime import datetime, time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import openpyxl
 import pyarrow as pa
-from openpyxl.utils.exceptions import InvalidFileException
-
-from rlmd_formats.wording import quoted
 
 from .assembly import assemble
 from .columns import TEXT, Dialect
 from .header import SEARCHED_ROWS, find_header
 from .numbers import EXACT_IN_A_FLOAT
-from .reading import AUTOMATIC, Grid, Notes, Options, Reading, TableError
+from .reading import AUTOMATIC, Grid, Notes, Options, Reading
 from .several import split_tables
-from .shown import open_xml, shown_rows
-
-__all__ = ["as_text", "load_sheet", "open_xml", "read_all_cells", "read_cells", "shown_rows"]
 
 
 def as_text(value: Any) -> str:
@@ -73,46 +63,3 @@ def read_all_cells(cells: Iterable[Iterable[Any]], notes: Notes) -> dict[str, Re
         return read_cells(part, own)
 
     return split_tables(list(map(list, cells)), read_part)
-
-
-def load_sheet(path: Path, wanted: str | int | None, notes: Notes) -> list[list[Any]]:
-    with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
-        try:
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        except (zipfile.BadZipFile, InvalidFileException, KeyError) as error:
-            raise TableError(
-                f"It is not an .xlsx workbook, or is damaged or has a password ({error})."
-            ) from None
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()  # Many writers state a wrong size.
-        sheet = _choose(book.worksheets, wanted, notes)
-        return shown_rows(sheet, notes)
-
-
-def _choose(sheets: list[Any], wanted: str | int | None, notes: Notes) -> Any:
-    names = [sheet.title for sheet in sheets]
-    if wanted is None:
-        filled = [sheet for sheet in sheets if any(map(any, sheet.values))]
-        used = sorted(filled, key=_rank) or sheets
-        if others := [sheet.title for sheet in used[1:]]:
-            notes.warn(
-                "other_sheets",
-                f"Read only the sheet {used[0].title!r}, and not {quoted(others, 20)}",
-                "table(sheet) reads another",
-            )
-        if used:
-            return used[0]
-    elif isinstance(wanted, str):
-        for sheet in sorted(sheets, key=lambda sheet: sheet.title != wanted):
-            if sheet.title.strip().casefold() == wanted.strip().casefold():
-                return sheet
-    elif -len(sheets) <= wanted < len(sheets):
-        return sheets[wanted]
-    raise TableError(f"It has no sheet {wanted!r}. Its sheets, from 0, are {quoted(names, 50)}.")
-
-
-def _rank(sheet: Any) -> tuple[bool, bool]:
-    """Hidden sheets and cover pages come last."""
-    rows = itertools.islice(sheet.values, SEARCHED_ROWS)
-    wide_rows = sum(len(row) - row.count(None) > 1 for row in rows)
-    return sheet.sheet_state != "visible", wide_rows < 2

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import IO, Any
 
-from openpyxl.utils import get_column_letter, range_boundaries
+from openpyxl.utils import get_column_letter
 from openpyxl.utils.escape import unescape
 
 from rlmd_formats.wording import first_few, quoted
+from rlmd_formats.xlsx.references.areas import COLUMNS, Area
 
 from .numbers import CURRENCY
 from .reading import Notes
+from .shapes import FIGURE
 
 _PREFIX = re.compile(rb"<(\w+:)worksheet\b")
 _UNCALCULATED = re.compile(rb"(?:</f>|<f [^>]*/>)(?:<v ?/>|<v></v>)?</c>")
@@ -27,10 +29,10 @@ _SCANNED_CHUNKS = 64  # For a preview.
 
 @dataclass
 class Looks:
-    """What a sheet of any format holds besides values. Rows and columns count from 0."""
+    """What a sheet of any format holds besides values. The places of `formats` count from 0."""
 
     formats: dict[tuple[int, int], str] = field(default_factory=dict)
-    merged: list[str] = field(default_factory=list)  # As in A2:A4.
+    merged: list[Area] = field(default_factory=list)
     hidden_rows: list[str] = field(default_factory=list)  # As the sheet names them.
     hidden_columns: list[str] = field(default_factory=list)
     uncalculated: int = 0
@@ -89,11 +91,6 @@ def show(rows: list[list[Any]], looks: Looks, notes: Notes) -> None:
     _fill_merged(rows, looks.merged, notes)
 
 
-def range_name(top: int, left: int, bottom: int, right: int) -> str:
-    """From its first and last row and column, each counted from 0."""
-    return f"{get_column_letter(left + 1)}{top + 1}:{get_column_letter(right + 1)}{bottom + 1}"
-
-
 def _format_of(cell: Any) -> str:
     try:
         return str(cell.number_format)
@@ -144,30 +141,30 @@ def scan_xml(source: IO[bytes], looks: Looks, chunks: int | None = None) -> None
         looks.uncalculated -= len(_EMPTY_TEXT.findall(rows))
         for kind, attributes in _HIDDEN.findall(rows) if b"hidden" in rows else ():
             hidden[kind].append(_place(attributes.decode()))
-    looks.merged += [cells.decode() for cells in _MERGED.findall(rest)]
+    looks.merged += [Area.parse(cells.decode()) for cells in _MERGED.findall(rest)]
 
 
 def _place(attributes: str) -> str:
     found = dict(re.findall(r'\b(r|min|max)="([1-9]\d*)"', attributes))
     ends = [
-        get_column_letter(min(int(found[end]), 16384)) for end in ("min", "max") if end in found
+        get_column_letter(min(int(found[end]), COLUMNS)) for end in ("min", "max") if end in found
     ]
     return " to ".join(dict.fromkeys(ends)) or str(found.get("r", "one"))
 
 
-def _fill_merged(rows: list[list[Any]], merged: list[str], notes: Notes) -> None:
+def _fill_merged(rows: list[list[Any]], merged: list[Area], notes: Notes) -> None:
     """A label holds for each row that it spans. An amount does not, as sums would repeat it."""
     unfilled = []
-    for cells in merged:
-        left, top, _, bottom = (int(edge or 1) for edge in range_boundaries(cells))
+    for area in merged:
+        top, left, bottom = area.top, area.left, area.bottom
         row = rows[top - 1] if top <= len(rows) else []
         value = row[left - 1] if left <= len(row) else None
         if top == bottom or value is None:
             continue
         is_first = all(cell is None for cell in row[: left - 1])
-        is_amount = isinstance(value, int | float) or re.fullmatch(r"\W*\d[\d.,]*\W*", str(value))
+        is_amount = isinstance(value, int | float) or FIGURE.fullmatch(str(value))
         if is_amount and not is_first:
-            unfilled.append(cells)
+            unfilled.append(str(area))
             continue
         for below in rows[top:bottom]:
             if any(cell is not None for cell in below):  # A tall cell makes no row of its own.

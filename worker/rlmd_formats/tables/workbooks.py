@@ -1,10 +1,16 @@
 """The sheets of any workbook. Calamine reads those that openpyxl cannot."""
 
+import io
+import warnings
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
+import openpyxl
+from openpyxl.utils.exceptions import InvalidFileException
 from python_calamine import (
     CalamineError,
     CalamineWorkbook,
@@ -13,37 +19,52 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from . import sheets
+from rlmd_formats.xlsx.references.areas import Area
+
 from .looks import read_looks
 from .numbers import EXACT_IN_A_FLOAT
 from .parts import Cells, Part
 from .reading import Notes, TableError
-from .shown import Looks, range_name, show
+from .shown import Looks, show, shown_rows
 from .zips import open_zip, starts_as_zip
 
 _STRICT = b"http://purl.oclc.org/ooxml/spreadsheetml/main"
+_UNUSUAL = (TypeError, ValueError, IndexError)  # What openpyxl raises over odd styles and settings.
 
 
-class UnusualWorkbook(Exception):
-    """A workbook that openpyxl cannot read, though other programs do."""
+class _XlsxSheet(Cells):
+    """A sheet that openpyxl streams, so that choosing among many does not load them all."""
 
+    def __init__(self, path: Path, sheet: Any) -> None:
+        super().__init__(self._shown_rows, sheet.sheet_state != "visible")
+        self._path, self._sheet = path, sheet
+        sheet.reset_dimensions()  # Many writers state a wrong size.
 
-def xlsx_sheet(path: Path, wanted: str | int | None) -> Cells:
-    """Raises UnusualWorkbook."""
-    sheet = Cells(partial(_load_xlsx, path, wanted))
-    sheet.is_empty()  # Loads it now, while the caller can still turn to calamine.
-    return sheet
+    def _shown_rows(self, notes: Notes) -> list[Any]:
+        with suppress(*_UNUSUAL), warnings.catch_warnings(action="ignore"):
+            return shown_rows(self._sheet, notes)
+        return _load(self._path, _open(self._path), self._sheet.title, notes)
+
+    def _ask_rows(self, question: Callable[[Iterable[Any]], bool]) -> bool:
+        with suppress(*_UNUSUAL), warnings.catch_warnings(action="ignore"):
+            return question(self._sheet.values)
+        return question(self.rows)
 
 
 def xlsx_parts(path: Path) -> dict[str, Part]:
-    book = _open(path)
-
-    def load(name: str, notes: Notes) -> list[Any]:
-        with suppress(UnusualWorkbook):
-            return _load_xlsx(path, name, notes)
-        return _load(path, book, name, notes)
-
-    return {name: Cells(partial(load, name), hidden) for name, hidden in _sheets(book).items()}
+    if is_strict(path):
+        return parts(path)
+    content = io.BytesIO(path.read_bytes())  # The sheets are read later, and no file stays open.
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            book = openpyxl.load_workbook(content, read_only=True, data_only=True)
+    except (BadZipFile, InvalidFileException, KeyError) as error:
+        raise TableError(
+            f"It is not an .xlsx workbook, or is damaged or has a password ({error})."
+        ) from None
+    except _UNUSUAL:
+        return parts(path)
+    return {sheet.title: _XlsxSheet(path, sheet) for sheet in book.worksheets}
 
 
 def parts(path: Path) -> dict[str, Part]:
@@ -61,17 +82,6 @@ def is_strict(path: Path) -> bool:
     with open_zip(path) as archive, suppress(KeyError), archive.open("xl/workbook.xml") as book:
         return _STRICT in book.read(2000)
     return False
-
-
-def _load_xlsx(path: Path, wanted: str | int | None, notes: Notes) -> list[Any]:
-    if is_strict(path):
-        raise UnusualWorkbook
-    try:
-        return sheets.load_sheet(path, wanted, notes)
-    except TableError:
-        raise
-    except (TypeError, ValueError, IndexError) as error:  # Over styles and settings, mostly.
-        raise UnusualWorkbook from error
 
 
 def _open(path: Path) -> CalamineWorkbook:
@@ -115,10 +125,12 @@ def _load(path: Path, book: CalamineWorkbook, name: str, notes: Notes) -> list[A
     return rows
 
 
-def _merged(book: CalamineWorkbook, name: str) -> list[str]:
+def _merged(book: CalamineWorkbook, name: str) -> list[Area]:
     with suppress(CalamineError):
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-        return [range_name(*first, *last) for first, last in sheet.merged_cell_ranges]
+        return [
+            Area(*(at + 1 for at in (*first, *last))) for first, last in sheet.merged_cell_ranges
+        ]
     return []
 
 
