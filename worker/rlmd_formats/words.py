@@ -4,7 +4,9 @@ import re
 import unicodedata
 from functools import lru_cache
 
-_UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]{2,}")
+UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+"""The scripts that put no space between words."""
+_RUN = re.compile(rf"[{UNSPACED}]{{2,}}")
 _CODE = re.compile(r"[a-z]*\d+[a-z\d]*")
 
 
@@ -19,7 +21,7 @@ def terms_of(text: str) -> set[str]:
     if not text.isascii():
         bare = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
         text = unicodedata.normalize("NFC", bare)
-    pairs = {run[at : at + 2] for run in _UNSPACED.findall(text) for at in range(len(run) - 1)}
+    pairs = {run[at : at + 2] for run in _RUN.findall(text) for at in range(len(run) - 1)}
     return words_of(text) | pairs | {code for code in _CODE.findall(text.lower()) if len(code) > 1}
 
 

@@ -1,4 +1,4 @@
-"""A program that has LibreOffice calculate workbooks. Its arguments are `INSTALLATION FILE...`.
+"""A program that has LibreOffice calculate workbooks. Its arguments are `LIBRARY FILE...`.
 
 Each file is saved under its own name in the working folder. The `soffice` command insists on a
 Unix socket, which no confined process may have, so this calls LibreOfficeKit, the same code as a

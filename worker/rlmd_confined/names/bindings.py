@@ -30,7 +30,6 @@ class PlainSource:
 
 
 def names_for_cells(inputs: dict[str, Any], tools: dict[str, Any], folder: Path) -> dict[str, Any]:
-    connections = _connections
     names: dict[str, Any] = {
         **workbooks.HELPERS,
         "CallError": host.CallError,
@@ -39,19 +38,19 @@ def names_for_cells(inputs: dict[str, Any], tools: dict[str, Any], folder: Path)
         "predict": nested.predict,
         "predict_sync": nested.predict_sync,
         "predict_each": predict_each,
-        "spawn_subagent": nested.delegation("spawn_subagent", folder, connections),
+        "spawn_subagent": nested.delegation("spawn_subagent", folder, _connections),
     }
     for name, binding in tools.items():
         match binding["kind"]:
             case "tool":
                 names[name] = make_tool(name, **binding["options"])
             case "agent":
-                names[name] = nested.delegation(name, folder, connections)
+                names[name] = nested.delegation(name, folder, _connections)
             case "decompose":
                 names[name] = nested.decompose
             case "plain":
                 names[name] = partial(_call_plain, name, binding.get("positional", []))
-    return names | {name: materialise(value, connections) for name, value in inputs.items()}
+    return names | {name: materialise(value, _connections) for name, value in inputs.items()}
 
 
 def materialise(value: Any, connections: dict[int, Any] | None = None) -> Any:

@@ -18,7 +18,7 @@ from .pushdown import columns_named, needs_of
 from .quoting import quoted, text
 from .results import BATCH_ROWS, batches_of, write_result
 from .statement import Statement, key_of
-from .tables import Delta, LocalFile, Rescannable, reading, reason
+from .tables import Delta, LocalFile, Rescannable, open_source, reading, reason
 
 _INSPECTING_THREADS = 8
 _LOCKED_DOWN = """
@@ -130,7 +130,8 @@ def _run(
             known = ", ".join(sources)[:500] or "none"
             raise Refused(f"{written} is not one of this query's tables ({known}).")
         with reading(written):
-            table = _opened(by_key[key])
+            source = by_key[key]
+            table = Masked(source) if source["mask"] else open_source(source)
             rows = _scan(connection, statement, key, table, f"rlmd scan {number}")
         _define(connection, name, rows)
         schemas[name] = table.schema
@@ -146,12 +147,6 @@ def _run(
             )
         connection.sql(sql)
         raise
-
-
-def _opened(source: dict[str, Any]) -> Delta | LocalFile | Masked:
-    if source["mask"]:
-        return Masked(source)
-    return Delta(source) if source["format"] == "delta" else LocalFile(source)
 
 
 def _scan(

@@ -10,7 +10,7 @@ from rlmd_formats.masking.columns import actions_for, masked_batch, masked_schem
 
 from . import Refused
 from .pushdown import Needs
-from .tables import Delta, LocalFile
+from .tables import Delta, open_source
 
 # A reader's own message may name a partition's folder, or quote a value.
 _UNREADABLE = "Its rows cannot be read, and the reason is withheld as it has masked columns."
@@ -22,7 +22,7 @@ class Masked:
     def __init__(self, source: dict[str, Any]) -> None:
         self._masker = Masker(**source["mask"])
         try:
-            self._table = Delta(source) if source["format"] == "delta" else LocalFile(source)
+            self._table = open_source(source)
         except BaseException:
             raise Refused(_UNREADABLE) from None
         self._actions = actions_for(self._table.schema, self._masker)

@@ -87,6 +87,10 @@ class LocalFile:
         return pa.ipc.open_stream(self._path)
 
 
+def open_source(source: dict[str, Any]) -> Delta | LocalFile:
+    return Delta(source) if source["format"] == "delta" else LocalFile(source)
+
+
 class Scannable(Protocol):
     """A table that gives its rows as an Arrow stream."""
 

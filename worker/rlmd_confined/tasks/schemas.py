@@ -35,15 +35,13 @@ def find_faults(
     others = [name[:80] if may_quote else "A field" for name in payload if name not in schemas]
     faults += [f"{name} is not one of the outputs." for name in others]
     for name in (name for name in schemas if name in payload):
-        dialect = exact(validator_for(schemas[name], default=Draft202012Validator))
-        # An empty registry, since the default one fetches URLs.
-        validator = dialect(schemas[name], registry=Registry(), format_checker=formats)
+        validator = _validator(schemas[name], formats)
         for error in islice(validator.iter_errors(payload[name]), FAULTS_FOR_EACH_OUTPUT):
             if not may_quote:
                 faults.append(_unquoted(name, error))
                 continue
             where = name + "".join(f"[{reprlib.repr(step)}]" for step in error.absolute_path)
-            faults.append(f"{where}: {explain(error, files)}.")
+            faults.append(f"{where}: {_explain(error, files)}.")
     return faults[:MAX_FAULTS]
 
 
@@ -66,8 +64,14 @@ def _on_text(check: Callable[[str], object]) -> Callable[[object], bool]:
     return lambda value: not isinstance(value, str) or bool(check(value))
 
 
+def _validator(schema: dict[str, Any], formats: FormatChecker | None = None) -> Any:
+    dialect = _exact(validator_for(schema, default=Draft202012Validator))
+    # An empty registry, since the default one fetches URLs.
+    return dialect(schema, registry=Registry(), format_checker=formats)
+
+
 @cache
-def exact(dialect: Any) -> Any:
+def _exact(dialect: Any) -> Any:
     """The library's own `multipleOf` divides floats, so 19.99 is no multiple of 0.01."""
 
     def multiple_of(validator: Any, step: float, value: Any, _: Any) -> Iterator[ValidationError]:
@@ -77,7 +81,7 @@ def exact(dialect: Any) -> Any:
     return extend(dialect, {"multipleOf": multiple_of})  # type: ignore[no-untyped-call]
 
 
-def explain(error: ValidationError, files: list[str]) -> str:
+def _explain(error: ValidationError, files: list[str]) -> str:
     shown = reprlib.repr(error.instance)
     if error.validator == "format" and error.validator_value == "file":
         return f"{shown} is not a file that you wrote or changed (those are {reprlib.repr(files)})"
@@ -88,10 +92,8 @@ def explain(error: ValidationError, files: list[str]) -> str:
 
 def find_tool_faults(value: Any, schema: dict[str, Any]) -> list[str]:
     """Unlike in an output contract, `format` is only a remark, as JSON Schema has it."""
-    dialect = exact(validator_for(schema, default=Draft202012Validator))
-    # An empty registry, since the default one fetches URLs.
-    errors = dialect(schema, registry=Registry()).iter_errors(value)
+    errors = _validator(schema).iter_errors(value)
     return [
-        f"{error.json_path[1:200].removeprefix('.')}: {explain(error, [])}".removeprefix(": ")
+        f"{error.json_path[1:200].removeprefix('.')}: {_explain(error, [])}".removeprefix(": ")
         for error in islice(errors, MAX_FAULTS)
     ]

@@ -3,10 +3,9 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from rlmd_formats import registry
 from rlmd_formats.tables.reading import Notes
 
-from .content import Document, DocumentError
+from .content import Document, DocumentError, open_document
 
 __all__ = ["DocumentError", "pages", "read_text"]
 
@@ -31,11 +30,7 @@ def read_text(path: Path, notes: Notes, numbers: Collection[int] | None = None) 
 
 
 def _open(path: Path, notes: Notes) -> Document:
-    entry = registry.format_of_file(path)
     try:
-        if not entry.document and (entry.suffixes and not entry.is_text):
-            raise DocumentError("It has no text form. If it holds tables, call tables().")
-        document: Document = registry.load(entry.document or "documents.text:read")(path, notes)
+        return open_document(path, notes)
     except ValueError as error:
         raise DocumentError(f"{path.name}: {error}") from None
-    return document

@@ -4,11 +4,14 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
-from rlmd_formats.tables.reading import TableError
+from rlmd_formats import registry
+from rlmd_formats.tables.reading import Notes, TableError
 
 MOST_CELLS = 20_000_000
-_AMOUNT = re.compile(r"\W*\d[\d\W]*")
+FIGURES = re.compile(r"\W*\d[\d\W]*")
+"""A cell that has digits and no letter."""
 
 
 class DocumentError(TableError):
@@ -49,6 +52,15 @@ class Document:
     finish: Callable[[], None] = lambda: None  # Notes what reading the pages found.
 
 
+def open_document(path: Path, notes: Notes) -> Document:
+    """A file of an unknown format is taken for plain text."""
+    entry = registry.format_of_file(path)
+    if not entry.document and entry.suffixes and not entry.is_text:
+        raise DocumentError("It has no text form. If it holds tables, call tables().")
+    document: Document = registry.load(entry.document or "documents.text:read")(path, notes)
+    return document
+
+
 def of_blocks(pages: list[list[Block]], unit: str = "") -> Document:
     """A table with no title of its own takes the line above it."""
     tables = []
@@ -81,7 +93,7 @@ def laid_out(rows: Iterable[Iterable[Cell]]) -> list[list[str]]:
         for cell in cells:
             while at in row:
                 at += 1
-            is_label = number > 0 and (at == 0 or not _AMOUNT.fullmatch(cell.text))
+            is_label = number > 0 and (at == 0 or not FIGURES.fullmatch(cell.text))
             for text in [cell.text] + [""] * (cell.columns - 1):
                 row[at] = text
                 covered[at] = number + cell.rows - 1, text if is_label else ""

@@ -1,7 +1,6 @@
 """The tables that a PDF draws with ruled lines."""
 
 import itertools
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,9 @@ import pdfplumber
 
 from rlmd_formats.tables.reading import Notes
 
-from .content import Table
+from .content import FIGURES, Table
 
 WORD_GAP = 0.15  # Of the letters' size.
-_FIGURE = re.compile(r"[\W\d]*\d[\W\d]*")
 
 
 def find(path: Path, notes: Notes, is_overprinted: Callable[[int], bool]) -> list[Table]:
@@ -53,12 +51,12 @@ def _unstacked(cells: list[str | None]) -> list[list[str]]:
     """Some tables have a rule only every few rows, which shows as figures one above another."""
     lines = [(cell or "").splitlines() for cell in cells]
     counts = {len(each) for each in lines if each}
-    if len(counts) == 1 and any(each and all(map(_FIGURE.fullmatch, each)) for each in lines):
+    if len(counts) == 1 and any(each and all(map(FIGURES.fullmatch, each)) for each in lines):
         return [list(row) for row in itertools.zip_longest(*lines, fillvalue="")]
     return [[" ".join(each) for each in lines]]
 
 
 def _continues(above: list[list[str]], rows: list[list[str]]) -> bool:
     """It repeats the header, or starts with figures in the columns where the last row had them."""
-    last, first = ([bool(_FIGURE.fullmatch(cell)) for cell in row] for row in (above[-1], rows[0]))
+    last, first = ([bool(FIGURES.fullmatch(cell)) for cell in row] for row in (above[-1], rows[0]))
     return rows[0] == above[0] or (any(first) and first == last)

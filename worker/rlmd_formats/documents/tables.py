@@ -3,20 +3,18 @@
 from functools import partial
 from pathlib import Path
 
-from rlmd_formats import registry
 from rlmd_formats.personal import hide_in_text
 from rlmd_formats.tables.parts import Cells, Part, unused_name
 from rlmd_formats.tables.reading import Notes
 
-from .content import Document, Table
+from .content import Document, Table, open_document
 
 _LONGEST_TITLE = 60
 
 
 def parts(path: Path) -> dict[str, Part]:
     notes = Notes()
-    document = registry.load(registry.format_of_file(path).document or "")(path, notes)
-    return named_tables(document, notes)
+    return named_tables(open_document(path, notes), notes)
 
 
 def named_tables(document: Document, notes: Notes) -> dict[str, Part]:

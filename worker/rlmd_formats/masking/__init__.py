@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
+from rlmd_formats.words import UNSPACED
+
 PREFIX = "zqx"
 # One word with no digit, so that no change of case, splitting or reading of figures alters it.
 _LETTERS = "bcdfghjklmnprstv"
@@ -19,8 +21,6 @@ STAND_IN = re.compile(rf"{PREFIX}[{_LETTERS}]{{16}}", re.IGNORECASE | re.ASCII)
 _CUT_STAND_IN = re.compile(
     rf"(?<![a-z0-9+/]){PREFIX}[{_LETTERS}]{{0,15}}(?![a-z0-9])", re.IGNORECASE | re.ASCII
 )
-UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-"""The scripts that put no space between words."""
 _JOINED_STAND_IN = re.compile(
     rf"(?<=[^\W_{UNSPACED}])(?<!\\[nrt])(?<!\\u[0-9a-f]{{4}}){STAND_IN.pattern}"
     rf"|{STAND_IN.pattern}(?=[^\W_{UNSPACED}])",

@@ -9,6 +9,7 @@ import pandas as pd
 
 from rlmd_formats import registry
 from rlmd_formats.documents import pdf, text
+from rlmd_formats.documents.content import open_document
 from rlmd_formats.personal import HIDDEN, hide_in_text, judge, scrub, shown_headings
 from rlmd_formats.tables import opening
 from rlmd_formats.tables.fixed_width import is_lined_up
@@ -92,5 +93,5 @@ def _prose(file: Path, entry: registry.Format) -> str:
         return str(text.preview(file, CHARACTERS)["text"])
     if not (entry.document or entry.is_text):
         return ""
-    document = registry.load(entry.document or "documents.text:read")(file, Notes())
+    document = open_document(file, Notes())
     return "\n".join(page() for page in document.pages[:PAGES])

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from rlmd_formats import registry
+from rlmd_formats.documents.content import open_document
 from rlmd_formats.documents.tables import named_tables
 from rlmd_formats.personal import HIDDEN, hidden_cells, hide_in_text, scrub, shown_headings
 from rlmd_formats.tables import archives, opening
@@ -32,7 +32,7 @@ def preview_archive(file: Path, budget: int) -> dict[str, Any]:
 
 def preview_document(file: Path, budget: int) -> dict[str, Any]:
     notes = Notes()
-    document = registry.load(registry.format_of_file(file).document or "")(file, notes)
+    document = open_document(file, notes)
     parts = named_tables(document, notes)
     size = f"{document.unit.lower()}s: {len(document.pages)}; " if document.unit else ""
     length = sum(len(page()) for page in document.pages)

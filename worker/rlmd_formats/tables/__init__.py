@@ -14,7 +14,6 @@ from rlmd_formats.wording import quoted
 
 from . import opening
 from .describe import describe
-from .parts import PREVIEWED_ROWS
 from .reading import AUTOMATIC, Notes, Options, Reading, TableError
 from .sheets import read_cells
 from .source import as_utf8

@@ -4,11 +4,11 @@ import re
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from .numbers import KeptAsText
 from .reading import Notes
+from .shapes import replaced
 
 _AHEAD = 543
 _FIRST, _LAST = 2400, 2699
@@ -43,7 +43,7 @@ def with_gregorian_years(name: str, column: Any, wording: str, notes: Notes) -> 
     if changed == written:
         return column
     notes.about(name, "Buddhist years were made Gregorian (2567 is 2024)", "buddhist_years")
-    return pa.chunked_array([changed], column.type).take(pc.index_in(column, texts))
+    return replaced(column, texts, changed)
 
 
 def note_buddhist_years(name: str, values: Any, notes: Notes) -> None:

@@ -20,7 +20,7 @@ from .dates import convert_dates, is_date
 from .marks import may_be_marked, with_ascii_digits, without_marks
 from .numbers import KeptAsText, Numbers, is_number, is_unread_amount
 from .reading import Notes, sample_of
-from .shapes import PLACEHOLDERS, filled_in, is_ascii, plain_values, shapes_of
+from .shapes import PLACEHOLDERS, filled_in, is_ascii, plain_values, replaced, shapes_of
 
 TEXT = pa.large_string()
 MANY_ROWS = 100_000
@@ -216,6 +216,6 @@ def _as_text(name: str, column: Any, notes: Notes) -> Any:
     if not plain and pc.any(pc.match_substring_regex(column, _COMBINING)).as_py():
         texts = column.unique().drop_null()
         composed = [unicodedata.normalize("NFC", text) for text in texts.to_pylist()]
-        column = pa.array(composed, TEXT).take(pc.index_in(column, texts))
+        column = replaced(column, texts, composed)
         notes.about(name, "accents composed (Unicode NFC)")
     return pd.arrays.ArrowStringArray(column, dtype=_STR)

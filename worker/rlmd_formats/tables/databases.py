@@ -10,14 +10,12 @@ from typing import Any
 
 import duckdb
 import pandas as pd
-import pyarrow as pa
 
 from . import parquet
-from .columns import TEXT, Dialect, type_columns
 from .header import distinct_names
 from .parts import PREVIEWED_ROWS, Part
 from .reading import Notes, Options, Reading, TableError
-from .sheets import as_text
+from .sheets import type_values
 
 # Parquet would round these, or hold them as bytes.
 _CASTS = {"HUGEINT": "DECIMAL(38, 0)", "UHUGEINT": "VARCHAR", "UUID": "VARCHAR"}
@@ -40,7 +38,13 @@ class _SqliteTable(Part):
             if sample:
                 [total] = database.execute(f"SELECT count(*) FROM {source}").fetchone()
         columns = {name: [row[at] for row in rows] for at, name in enumerate(names)}
-        return Reading(_typed(columns, notes), notes, total > len(rows), total, estimated=False)
+        return Reading(
+            _typed(columns, notes, options.decimal),
+            notes,
+            total > len(rows),
+            total,
+            estimated=False,
+        )
 
 
 @dataclass
@@ -121,20 +125,17 @@ def _duckdb(path: Path, folder: str) -> Iterator[duckdb.DuckDBPyConnection]:
         raise TableError(f"DuckDB cannot read it: {error}") from None
 
 
-def _typed(columns: dict[str, list[Any]], notes: Notes) -> pd.DataFrame:
-    typed: dict[str, Any] = {}
-    texts: dict[str, Any] = {}
-    native: set[int] = set()
-    for name, values in columns.items():
-        kinds = set(map(type, values))
-        if bytes in kinds or kinds in ({int}, {float}, {float, type(None)}, set()):
-            typed[name] = pd.Series(values)
-            continue
-        if float in kinds:
-            native.add(len(texts))
-        texts[name] = pa.chunked_array([list(map(as_text, values))], TEXT)
-    typed |= type_columns(list(texts), list(texts.values()), Dialect(native=native), notes)
+def _typed(columns: dict[str, list[Any]], notes: Notes, decimal: str | None) -> pd.DataFrame:
+    typed = {name: pd.Series(values) for name, values in columns.items() if _are_typed(values)}
+    typed |= type_values(
+        {name: columns[name] for name in columns if name not in typed}, notes, decimal
+    )
     return pd.DataFrame({name: typed[name] for name in columns})
+
+
+def _are_typed(values: list[Any]) -> bool:
+    kinds = set(map(type, values))
+    return bytes in kinds or kinds in ({int}, {float}, {float, type(None)}, set())
 
 
 def _identifier(name: str) -> str:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from . import delimited
 from .reading import AUTOMATIC, Notes, Options, Reading, TableError, refuse_other_formats
+from .shapes import FIGURE
 from .sheets import read_cells
 from .source import load
 
 _RULE = re.compile(r"[-=_─═+ ]*[-=_─═]{3}[-=_─═+ ]*")
 _GAP = re.compile(r"\S {2,}\S")
-_FIGURE = re.compile(r"\W*\d[\d.,]*\W*")
 _UNPRINTED = re.compile(r"\f|\x1b\[[\d;]*m")  # Page breaks and a terminal's colours.
 _LINES_JUDGED = 200
 _MOST_TITLES = 5
@@ -108,7 +108,7 @@ def _are_apart(before: list[str], after: list[str], spaces: int) -> bool:
     """Whether two bands of text, each led by its heading, are different columns."""
     if spaces > 1:
         return bool(after[0]) or (any(before[1:]) and sum(map(bool, after)) * 2 >= len(after))
-    is_figures = any(all(map(_FIGURE.fullmatch, side[1:])) for side in (before, after))
+    is_figures = any(all(map(FIGURE.fullmatch, side[1:])) for side in (before, after))
     return is_figures and all(side[0] and any(side[1:]) for side in (before, after))
 
 
@@ -140,7 +140,7 @@ def _cut(line: str, starts: list[int]) -> list[str]:
 def _refuse_crooked_rows(rows: list[list[str]]) -> None:
     """A row of data that overflows its columns must not pass for a title or a footnote."""
     for above, row in itertools.pairwise(rows):
-        is_data = len(row) == 1 and _GAP.search(row[0]) and _FIGURE.fullmatch(row[0].split()[-1])
+        is_data = len(row) == 1 and _GAP.search(row[0]) and FIGURE.fullmatch(row[0].split()[-1])
         if is_data and len(above) > 1 and sum(map(bool, above)) > 1:
             raise TableError(
                 "Its columns are lined up with spaces, but a row runs across them. "

@@ -4,11 +4,8 @@ import re
 import unicodedata
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from .numbers import MEASURE, KeptAsText
-from .shapes import PLACEHOLDERS
+from .shapes import PLACEHOLDERS, replaced
 
 _SYMBOL = r"\*{1,3}|[†‡§]|[¹²³⁴⁵⁶⁷⁸⁹]|\(\w{1,2}\)|\[\w{1,2}\]"
 _LETTERS = "[A-Za-z]{1,2}"
@@ -34,7 +31,7 @@ def with_ascii_digits(column: Any, probe: list[str]) -> Any:
         _FOREIGN_DIGIT.sub(lambda digit: str(int(digit[0])), unicodedata.normalize("NFKC", text))
         for text in texts.to_pylist()
     ]
-    return _replaced(column, texts, [text.translate(_ARABIC_MARKS) for text in plain])
+    return replaced(column, texts, [text.translate(_ARABIC_MARKS) for text in plain])
 
 
 def may_be_marked(shape: str) -> bool:
@@ -66,7 +63,7 @@ def without_marks(column: Any, declared: frozenset[str]) -> tuple[Any, list[str]
             bare.append(cell)
     if any(map(_BRACKETED.fullmatch, marks & set(cells))) and any(map(_BRACKETED.fullmatch, bare)):
         raise KeptAsText("kept as TEXT, as its brackets may mean footnotes or negative numbers")
-    return _replaced(column, texts, bare), sorted(marks)
+    return replaced(column, texts, bare), sorted(marks)
 
 
 def _is_mark(match: re.Match[str], declared: frozenset[str], are_flags: bool) -> bool:
@@ -74,7 +71,3 @@ def _is_mark(match: re.Match[str], declared: frozenset[str], are_flags: bool) ->
         return True
     # In 34 (2), the brackets may hold a second number.
     return not re.fullmatch(r"\((\d|\w\w)\)", match[2]) if match[2] else are_flags
-
-
-def _replaced(column: Any, texts: Any, new: list[str]) -> Any:
-    return pa.chunked_array([new], column.type).take(pc.index_in(column, texts))

@@ -6,13 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from rlmd_formats.wording import quoted
 
-from .columns import TEXT, Dialect, type_columns
 from .reading import AUTOMATIC, Notes, Options, Reading, TableError, refuse_other_formats
-from .sheets import as_text, read_cells
+from .sheets import read_cells, type_values
 from .source import load
 
 _SPACE = re.compile(r"\s*")
@@ -127,21 +125,8 @@ def _frame(records: list[Any], notes: Notes, decimal: str | None) -> pd.DataFram
     names = list(dict.fromkeys(name for record in records for name in record))
     if len(names) * len(records) - sum(map(len, records)) > _MOST_EMPTY_CELLS:
         raise TableError(f"Its records share few of their {len(names):,} keys. {_USE_JSON}")
-    texts: dict[str, Any] = {}
-    lists, native = {}, set()
-    for name in names:
-        values = [record.get(name) for record in records]
-        kinds = set(map(type, values))
-        if list in kinds:
-            lists[name] = pd.Series(values, dtype=object)
-            continue
-        if float in kinds:
-            native.add(len(texts))
-        texts[name] = pa.chunked_array([list(map(as_text, values))], TEXT)
-    typed = (
-        type_columns(
-            list(texts), list(texts.values()), Dialect(native=native, decimal=decimal), notes
-        )
-        | lists
-    )
+    columns = {name: [record.get(name) for record in records] for name in names}
+    nested = [name for name in names if list in map(type, columns[name])]
+    typed = {name: pd.Series(columns.pop(name), dtype=object) for name in nested}
+    typed |= type_values(columns, notes, decimal)
     return pd.DataFrame({name: typed[name] for name in names}, index=range(len(records)))

@@ -6,11 +6,11 @@ from typing import Any
 
 from .reading import Reading, SeveralTables, TableError
 
-Cells = list[list[Any]]
+_Rows = list[list[Any]]
 _MOST_TABLES = 500
 
 
-def split_tables(rows: Cells, read: Callable[[Cells], Reading]) -> dict[str, Reading]:
+def split_tables(rows: _Rows, read: Callable[[_Rows], Reading]) -> dict[str, Reading]:
     """Each table by its title. `rows` has an entry for each line that `read` counts."""
     parts, found = [rows], dict[str, Reading]()
     while parts:
@@ -31,14 +31,14 @@ def split_tables(rows: Cells, read: Callable[[Cells], Reading]) -> dict[str, Rea
     return found
 
 
-def _cut(rows: Cells, several: SeveralTables) -> list[Cells]:
+def _cut(rows: _Rows, several: SeveralTables) -> list[_Rows]:
     if several.column:
         return [[row[: several.column] for row in rows], [row[several.column :] for row in rows]]
     edges = [0, *(line - 1 for line in several.lines), len(rows)]
     return [rows[start:end] for start, end in itertools.pairwise(edges)]
 
 
-def _title(rows: Cells) -> str:
+def _title(rows: _Rows) -> str:
     """The first line of the last group of lines above the header."""
     filled = ([str(cell).strip() for cell in row if cell not in (None, "")] for row in rows)
     above = itertools.takewhile(lambda cells: len(cells) < 2, filled)

@@ -31,6 +31,8 @@ PLACEHOLDERS = frozenset(
     | {"#n/a", "#div/0!", "#div/9!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 FOOTNOTE_MARK = r"\*+|[†‡§¹²³⁴⁵⁶⁷⁸⁹]| ?(?:\[\w{1,2}\])+| ?\([a-z]\)"
+FIGURE = re.compile(r"\W*\d[\d.,]*\W*")
+"""One number, with any signs around it."""
 _VALUE = re.compile(
     r"[-+\N{MINUS SIGN}(]*[$€£¥₹]? ?[-.]?\d[\d\s.,'/:T+-]*([eE][-+]?\d+)?\s?[%$€£KMBZ]?\)?"
     r"|[$€£¥₹]?\d[\d,.]* ?(CR|DR|Cr|Dr)|\d+[.,]\d+ [a-z]"
@@ -94,6 +96,11 @@ def trimmed(column: Any) -> Any:
             chunk = pc.utf8_trim_whitespace(chunk) if min(edges) <= ord(" ") else chunk
         chunks.append(chunk)
     return pa.chunked_array(chunks, column.type)
+
+
+def replaced(column: Any, distinct: Any, new: list[str]) -> Any:
+    """With each of its `distinct` values swapped for the one at the same place in `new`."""
+    return pa.chunked_array([new], column.type).take(pc.index_in(column, distinct))
 
 
 def plain_values(column: Any) -> Any:

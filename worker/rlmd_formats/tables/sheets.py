@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from .assembly import assemble
-from .columns import TEXT, Dialect
+from .columns import TEXT, Dialect, type_columns
 from .header import SEARCHED_ROWS, find_header
 from .numbers import EXACT_IN_A_FLOAT
 from .reading import AUTOMATIC, Grid, Notes, Options, Reading
@@ -24,6 +24,13 @@ def as_text(value: Any) -> str:
     if isinstance(value, datetime) and value.time() == time():
         return str(value.date())
     return "" if value is None else str(value)
+
+
+def type_values(columns: dict[str, list[Any]], notes: Notes, decimal: str | None) -> dict[str, Any]:
+    """Columns of Python values, as JSON and SQLite give them, typed as a sheet's are."""
+    texts = [pa.chunked_array([list(map(as_text, values))], TEXT) for values in columns.values()]
+    native = {at for at, values in enumerate(columns.values()) if float in map(type, values)}
+    return type_columns(list(columns), texts, Dialect(native=native, decimal=decimal), notes)
 
 
 def read_cells(
