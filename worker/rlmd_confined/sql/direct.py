@@ -6,8 +6,9 @@ Wherever that could give other rows than deltalake's scan, the answer is None.
 import re
 from typing import Any
 
+from rlmd_formats.sql_quoting import identifier, literal
+
 from .pushdown import Needs
-from .quoting import quoted, text
 from .tables import Delta
 
 _PARTITION_TYPES = {
@@ -51,9 +52,9 @@ def direct_scan(table: Delta, needs: Needs) -> str | None:
         else:
             value = f"c{number}"
             stored.append(_field(table.stored_names[column], value, kind))
-        selected.append(f"{value} AS {quoted(column)}")
+        selected.append(f"{value} AS {identifier(column)}")
     schema = ", ".join(stored) or _field("rlmd no column", "nothing", "BOOLEAN")
-    paths = ", ".join(map(text, files))
+    paths = ", ".join(map(literal, files))
     source = f"read_parquet([{paths}], {_OPTIONS}, schema = MAP {{{schema}}})"
     return f"SELECT {', '.join(selected)} FROM {source}"
 
@@ -66,12 +67,12 @@ def _is_plain(table: Delta, column: str) -> bool:
 
 
 def _field(stored_name: str, name: str, kind: str) -> str:
-    return f"{text(stored_name)}: {{name: '{name}', type: '{kind}', default_value: NULL}}"
+    return f"{literal(stored_name)}: {{name: '{name}', type: '{kind}', default_value: NULL}}"
 
 
 def _by_file(values: list[Any], kind: str) -> str:
     """A partition's value comes from the log, as folders may be named in any way."""
-    literals = ["NULL" if value is None else text(str(value)) for value in values]
+    literals = ["NULL" if value is None else literal(str(value)) for value in values]
     if len(set(literals)) == 1:
         return f"{literals[0]}::{kind}"
     return f"([{', '.join(literals)}]::{kind}[])[file_index::BIGINT + 1]"

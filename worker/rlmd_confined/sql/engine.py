@@ -11,11 +11,12 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from rlmd_formats.sql_quoting import identifier, literal
+
 from . import Refused
 from .direct import direct_scan
 from .masked import Masked
 from .pushdown import columns_named, needs_of
-from .quoting import quoted, text
 from .results import BATCH_ROWS, batches_of, write_result
 from .statement import Statement, key_of
 from .tables import Delta, LocalFile, Rescannable, open_source, reading, reason
@@ -52,7 +53,7 @@ def warm_up(folder: Path) -> None:
     file = folder / "warming"
     with empty_database().cursor() as warming:
         warming.sql("SELECT 1 AS n, 'a' AS kind").write_parquet(str(file))
-        warming.execute(f"CREATE TEMP VIEW warming AS FROM read_parquet({text(str(file))})")
+        warming.execute(f"CREATE TEMP VIEW warming AS FROM read_parquet({literal(str(file))})")
         sql = "SELECT kind, count(*), sum(n) FROM warming WHERE n < 2 GROUP BY ALL ORDER BY ALL"
         Statement(warming, sql)
         list(_batches(warming.sql(sql)))
@@ -87,7 +88,7 @@ def _connect(limits: dict[str, Any], sources: list[Any], alone: bool) -> Connect
     # DuckDB itself may not open the files of a table that has masked columns.
     tables = (each["uri"] for each in sources if each["format"] == "delta" and not each["mask"])
     local = (uri for uri in tables if uri[0] == "/")
-    folders = ", ".join(text(f"{uri}/") for uri in local)
+    folders = ", ".join(literal(f"{uri}/") for uri in local)
     settings = _LOCKED_DOWN.format(threads=threads, folders=folders, **limits)
     return empty_database().cursor().execute(settings)
 
@@ -123,7 +124,7 @@ def _run(
         raise Refused("Two tables have names that differ only by case.")
     schemas = {}
     for catalog in {name[0].lower() for name in statement.tables if len(name) == 3}:
-        connection.execute(f"ATTACH IF NOT EXISTS ':memory:' AS {quoted(catalog)}")
+        connection.execute(f"ATTACH IF NOT EXISTS ':memory:' AS {identifier(catalog)}")
     for number, name in enumerate(statement.tables):
         written, key = ".".join(name), key_of(name)
         if key not in by_key or len(name) > 3:
@@ -171,7 +172,7 @@ def _scan(
 
 def _register(connection: Connection, hidden: str, rows: Any) -> str:
     connection.register(hidden, rows)
-    return f"FROM {quoted(hidden)}"
+    return f"FROM {identifier(hidden)}"
 
 
 def _define(connection: Connection, name: tuple[str, ...], rows: str) -> None:
@@ -179,8 +180,8 @@ def _define(connection: Connection, name: tuple[str, ...], rows: str) -> None:
     catalogs = "SELECT 1 FROM duckdb_databases() WHERE lower(database_name) = lower(?)"
     # Beside `lake.dbo.a`, the `lake` of `lake.b` is that catalog, and no schema.
     if len(name) == 3 or (len(name) == 2 and not connection.execute(catalogs, name[:1]).fetchall()):
-        connection.execute(f"CREATE SCHEMA IF NOT EXISTS {quoted(*name[:-1])}")
-    connection.execute(f"CREATE OR REPLACE VIEW {quoted(*name)} AS {rows}")
+        connection.execute(f"CREATE SCHEMA IF NOT EXISTS {identifier(*name[:-1])}")
+    connection.execute(f"CREATE OR REPLACE VIEW {identifier(*name)} AS {rows}")
 
 
 def _batches(relation: duckdb.DuckDBPyRelation) -> Iterator[pa.RecordBatch]:

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rlmd_formats.words import words_of
+from rlmd_formats.words import UNSPACED, words_of
 
-from . import DROPPED, UNSPACED, Masker
+from . import DROPPED, Masker
 from .columns import BATCH_ROWS, spelled, stand_in_for
 
 _FIELDS = ("stand_in", "text", "kind", "column", "first", "last")

@@ -11,6 +11,8 @@ from typing import Any
 import duckdb
 import pandas as pd
 
+from rlmd_formats.sql_quoting import identifier, literal
+
 from . import parquet
 from .header import distinct_names
 from .parts import PREVIEWED_ROWS, Part
@@ -29,7 +31,7 @@ class _SqliteTable(Part):
     name: str
 
     def read(self, sample: bool, options: Options) -> Reading:
-        source = _identifier(self.name)
+        source = identifier(self.name)
         with _sqlite(self.path) as database:
             found = database.execute(f"SELECT * FROM {source}{_limit(sample)}")
             rows, notes = found.fetchall(), Notes()
@@ -59,9 +61,9 @@ class _DuckdbTable(Part):
             copy = Path(folder, "table.parquet")
             described = database.execute(f"DESCRIBE {self.source}").fetchall()
             columns = ", ".join(
-                f"{_identifier(name)}::{_CASTS[kind]} AS {_identifier(name)}"
+                f"{identifier(name)}::{_CASTS[kind]} AS {identifier(name)}"
                 if kind in _CASTS
-                else _identifier(name)
+                else identifier(name)
                 for name, kind, *_ in described
             )
             query = f"SELECT {columns} FROM {self.source}{_limit(sample)}"
@@ -90,7 +92,7 @@ def duckdb_parts(path: Path) -> dict[str, Part]:
         ).fetchall()
     return {
         name if schema == "main" else f"{schema}.{name}": _DuckdbTable(
-            path, f"input.{_identifier(schema)}.{_identifier(name)}"
+            path, identifier("input", schema, name)
         )
         for schema, name in found
     }
@@ -112,10 +114,10 @@ def _sqlite(path: Path) -> Iterator[sqlite3.Connection]:
 @contextmanager
 def _duckdb(path: Path, folder: str) -> Iterator[duckdb.DuckDBPyConnection]:
     """Its views can reach no other file than those in `folder`."""
-    literal = str(path.resolve()).replace("'", "''")
+    file = literal(str(path.resolve()))
     try:
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-            database.execute(f"ATTACH '{literal}' AS input (TYPE duckdb, READ_ONLY); USE input")
+            database.execute(f"ATTACH {file} AS input (TYPE duckdb, READ_ONLY); USE input")
             database.execute("SET allowed_directories = ?", [[folder]])
             database.execute("SET enable_external_access = false")
             yield database
@@ -136,10 +138,6 @@ def _typed(columns: dict[str, list[Any]], notes: Notes, decimal: str | None) -> 
 def _are_typed(values: list[Any]) -> bool:
     kinds = set(map(type, values))
     return bytes in kinds or kinds in ({int}, {float}, {float, type(None)}, set())
-
-
-def _identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 def _limit(sample: bool) -> str:

@@ -15,8 +15,8 @@ from rlmd.contract.masks import Action
 from rlmd.contract.results import FileFacts
 from rlmd.contract.sources import FileSource, Source, TableSource
 from rlmd.errors import HostError, SourceError
-from rlmd_confined.sql.quoting import quoted
 from rlmd_formats.masking import Masker
+from rlmd_formats.sql_quoting import identifier
 from rlmd_worker.engine.host_functions import HostCall, HostFunction, HostResult
 from rlmd_worker.engine.ports import Stop
 from rlmd_worker.masking.files import Masked
@@ -69,7 +69,7 @@ class LakehouseSurvey:
             masked.columns |= {f"{entry.name}.{name}": each for name, each in actions.items()}
             for name in (name for name in actions if not _is_nested(facts.columns[name])):
                 results.append(masked.vault.folder / uuid.uuid4().hex)
-                sql = f"SELECT DISTINCT {quoted(name)} FROM masked ORDER BY 1"
+                sql = f"SELECT DISTINCT {identifier(name)} FROM masked ORDER BY 1"
                 try:
                     table = self.real.table(entry.name, stop)[0]
                     context.queries.run(sql, {"masked": table}, stop, results[-1])

@@ -10,7 +10,7 @@ from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
 from rlmd_confined.sql import Refused
-from rlmd_confined.sql.quoting import quoted
+from rlmd_formats.sql_quoting import identifier
 
 _GRAMMARS = {"postgresql": "postgres", "mssql": "tsql", "sqlite": "sqlite"}
 _ONE_SELECT = "Only one SELECT statement is allowed, and it may not write or lock anything."
@@ -111,7 +111,7 @@ def spelled(name: str, dialect: str) -> str:
     keywords = Dialect.get_or_raise(_GRAMMARS[dialect]).tokenizer_class.KEYWORDS
     is_reserved = name.upper() in keywords or name.lower() in ("order", "group", "user", "key")
     is_reserved |= dialect == "mssql" and bool(_MSSQL_WORDS.fullmatch(name.lower()))
-    return name if re.fullmatch(plain, name) and not is_reserved else quoted(name)
+    return name if re.fullmatch(plain, name) and not is_reserved else identifier(name)
 
 
 def _without_comments(sql: str, tokens: list[Token]) -> str:

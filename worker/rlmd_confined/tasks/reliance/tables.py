@@ -17,6 +17,7 @@ import pandas as pd
 from rlmd_confined.cell.host import CallError
 from rlmd_confined.names.bindings import materialise
 from rlmd_formats import registry
+from rlmd_formats.sql_quoting import identifier, literal
 from rlmd_formats.tables import TableError, read_tables
 from rlmd_formats.tables.reading import Notes
 
@@ -140,7 +141,7 @@ def _file_tables(path: Path, group: str, picked: str | None, clues: Clues) -> It
     is_delimited = entry.table == registry.READ_DELIMITED
     if (is_delimited or entry is registry.PARQUET) and path.stat().st_size > LARGE_BYTES:
         reader = "read_parquet" if entry is registry.PARQUET else "read_csv"
-        source = f"{reader}({_quote(str(path), chr(39))})"
+        source = f"{reader}({literal(str(path))})"
         table = _sql_table(lambda sql: duckdb.execute(sql).df(), source, group, picked)
         yield replace(table, is_file=True)
         return
@@ -211,7 +212,7 @@ def _sql_table(
     """Only in SQL that every dialect takes."""
 
     def tally(names: list[str]) -> pd.DataFrame:
-        listed = ", ".join(map(_quote, names))
+        listed = ", ".join(map(identifier, names))
         grouped = f"SELECT {listed}, COUNT(*) AS rlmd_rows FROM {source} GROUP BY {listed}"
         if query(f"SELECT COUNT(*) AS n FROM ({grouped}) AS g").iat[0, 0] > MOST_VALUES:
             raise Uncounted(f"It has over {MOST_VALUES:,} different values.")
@@ -229,7 +230,7 @@ def _sql_table(
             raise Uncounted(str(error)[:200]) from None
 
     empty = query(f"SELECT * FROM {source} WHERE 1 = 0")
-    spreads = {each: partial(spread, _quote(each)) for each in _of_numbers(empty)}
+    spreads = {each: partial(spread, identifier(each)) for each in _of_numbers(empty)}
     measures = set(empty.select_dtypes("float"))
     return Table(group, name, list(empty.columns), tally, measures, spreads=spreads)
 
@@ -251,7 +252,3 @@ def _model_tables(model: Any, group: str, clues: Clues) -> Iterator[Table]:
             name for name in sorted(names) if clues.comparisons(name) or "filters" in clues.code
         ]
         yield Table(group, table, wanted, partial(tally, table), has_rows=False)
-
-
-def _quote(name: str, mark: str = '"') -> str:
-    return mark + name.replace(mark, mark * 2) + mark

@@ -1,9 +1,9 @@
-"""Names and text as parts of a statement."""
+"""Names and text as parts of an SQL statement."""
 
 
-def quoted(*parts: str) -> str:
+def identifier(*parts: str) -> str:
     return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
 
 
-def text(value: str) -> str:
+def literal(value: str) -> str:
     return "'" + value.replace("'", "''") + "'"
