@@ -5,7 +5,7 @@ from rlmd.contract.events import AttemptStarted, CellFinished, ModelReplied, Run
 from rlmd.contract.history import History
 from rlmd.contract.spec import RunSpec
 from rlmd_worker.checks import invented
-from rlmd_worker.checks.literals import Figures
+from rlmd_worker.checks.figures import Figures
 
 CELLS = ["a = 1234.5", "a = b", "b = 777.25", "a += 1", "print(a > b)", "f(", "a = [a, 4321]"]
 SUBMITS = ["SUBMIT(a)", "SUBMIT([b, 4321])", "a = 777.25\nSUBMIT(a)"]

@@ -11,7 +11,7 @@ import pytest
 
 from rlmd.contract.outputs import output_schemas
 from rlmd.contract.syntax import parse_python
-from rlmd_worker.checks.literals import parse
+from rlmd_worker.engine.code import parse
 from rlmd_worker.engine.replies import _does_something
 
 CODE = "total = [f(g(n), [1, [2, [3]]]) for n in rows]\n" * 100

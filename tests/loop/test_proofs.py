@@ -10,7 +10,7 @@ from deltalake import write_deltalake
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlmd_worker.checks.literals import Figures, figures_in
+from rlmd_worker.checks.figures import Figures, figures_in
 
 PROJECT = Path(__file__).parents[2]
 ADDS_UP = json.loads(

@@ -141,6 +141,11 @@ def find_handles(inputs: dict[str, Any]) -> dict[str, Handle]:
     return found
 
 
+def variable_of(where: str) -> str:
+    """The input that holds a handle: `files` for `files[0]`."""
+    return where.partition("[")[0]
+
+
 def check_inputs(inputs: dict[str, Any]) -> dict[str, Any]:
     for name in inputs:
         # Python normalises identifiers, so code could never name an input that it would change.

@@ -27,7 +27,7 @@ from rlmd.contract.events import (
     SubmissionChecked,
 )
 from rlmd.contract.guidelines import ShownGuideline
-from rlmd.contract.results import Divergence, RunError
+from rlmd.contract.results import SURVIVED, Divergence, RunError
 from rlmd.contract.run import RunSummary
 from rlmd.contract.sources import Publication, Source
 from rlmd.errors import Invalid
@@ -147,6 +147,11 @@ class History:
     @property
     def attempt_turns(self) -> list[Turn]:
         return self.turns[self.attempt.after_turn :] if self.attempt else self.turns
+
+    @property
+    def standing_turns(self) -> list[Turn]:
+        """Those of the attempt whose cells have run, and did not take the sandbox with them."""
+        return [turn for turn in self.attempt_turns if turn.cell and turn.cell.ending in SURVIVED]
 
     @property
     def untold_differences(self) -> list[str]:

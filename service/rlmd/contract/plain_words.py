@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from rlmd.contract.events import RunFinished
@@ -49,17 +50,16 @@ def effect_of(assumption: Assumption, payload: dict[str, Any]) -> Effect:
     return Effect("unknown", sentence, {})
 
 
-def is_same(first: Any, second: Any) -> bool:
+def is_same(first: Any, second: Any, rel_tol: float = 1e-12, abs_tol: float = 0) -> bool:
     """Adding in another order changes a float's last digits, which is no change of answer."""
+    same = partial(is_same, rel_tol=rel_tol, abs_tol=abs_tol)
     match first, second:
-        case float(), float():
-            return math.isclose(first, second, rel_tol=1e-12)
+        case (float(), int() | float()) | (int(), float()) if max(abs(first), abs(second)) < 1e308:
+            return math.isclose(first, second, rel_tol=rel_tol, abs_tol=abs_tol)
         case list(), list():
-            return len(first) == len(second) and all(map(is_same, first, second))
+            return len(first) == len(second) and all(map(same, first, second))
         case dict(), dict():
-            return first.keys() == second.keys() and all(
-                is_same(first[k], second[k]) for k in first
-            )
+            return first.keys() == second.keys() and all(same(first[k], second[k]) for k in first)
     return bool(first == second)
 
 

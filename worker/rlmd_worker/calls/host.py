@@ -46,7 +46,7 @@ class Host:
     ) -> None:
         self.functions: dict[str, HostFunction] = {}
         self.on_rewind: list[Callable[[], None]] = []
-        self.missing = 0
+        self.new_calls = 0
         """Calls since the last `rewind` that their turn had not made before."""
         self._log = log
         self._run_stop = stop
@@ -79,7 +79,7 @@ class Host:
         self._changes.clear()
         with self._lock:
             self._known.rewind()
-            self.missing = 0
+            self.new_calls = 0
         self._to_come = list(self._log.history.earlier)
         self.move_on()
 
@@ -114,7 +114,7 @@ class Host:
         """The answer for the sandbox: a `value`, or an `error`."""
         if self._earlier and not read_only:
             answer = self._earlier.answer(name, _digest(name, arguments, read_only))
-            self.missing += answer is None
+            self.new_calls += answer is None
             return answered(answer or {"error": NOT_MADE_THEN})
         function = self.functions.get(name)
         if function is None or function.for_checks or (read_only and not function.read_only):
@@ -155,7 +155,7 @@ class Host:
             return known
         if known := self._known.claim(digest, self._turn, self._is_repeat):
             return known
-        self.missing += 1
+        self.new_calls += 1
         # A thread that outlives its cell may have made this call during another turn.
         return self._known.claim_from_any_turn(digest) if self._is_repeat else None
 

@@ -5,7 +5,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from rlmd_worker.checks.literals import Figures, figures_in, is_commonplace
+from rlmd_worker.checks.figures import Figures, figures_in, is_commonplace
 
 WORDS_OF_A_LABEL = 12
 """A longer text is prose, which no two writers word alike, so only its figures are compared."""

@@ -21,11 +21,8 @@ class CheckContext:
     queries: Queries
     replayed: History | None
     masks: Masks | None = None
-
-    @property
-    def restores(self) -> bool:
-        """Whether real values go back into its submissions. A child's keep their stand-ins."""
-        return self.sandboxes.inputs.files.originals is not None
+    own_masks: Masks | None = None
+    """The same, unless they are a parent's. A child's submissions keep their stand-ins."""
 
 
 class Check(ABC):

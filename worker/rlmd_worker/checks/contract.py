@@ -36,7 +36,7 @@ class OutputContract(Check):
         }
         submission.payload = payload
         arguments: dict[str, Any] = {"payload": payload, "schemas": schemas, "files": files}
-        masks = self.context.masks if self.context.restores else None
+        masks = self.context.own_masks
         arguments["may_quote"] = masks is None or masks.vault.is_empty
         work = len(json.dumps(payload)) * len(json.dumps(schemas))
         if work < QUICK_WORK and all(map(_is_quick, schemas.values())):

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from rlmd.contract.events import HostCalled
 from rlmd.contract.history import Turn
-from rlmd.contract.results import SURVIVED, CheckResult
+from rlmd.contract.results import CheckResult
 from rlmd_worker.calls.children import SECOND_OPINION
 from rlmd_worker.checks.check import Check
 from rlmd_worker.engine.ports import Submission
@@ -20,11 +20,11 @@ class FailedCalls(Check):
 
     def judge(self, submission: Submission) -> CheckResult | None:
         history, replayed = self.context.history, self.context.replayed
-        *earlier, current = history.attempt_turns
+        current = history.turns[-1]
         recorded = replayed.turns[current.number - 1].submission if replayed else None
         if recorded and NAME not in (check.name for check in recorded.checks):
             return None  # Version 0.1 had no such check, and its runs must still replay.
-        turns = [*(t for t in earlier if t.cell and t.cell.ending in SURVIVED), current]
+        turns = [*history.standing_turns, current]
         if not (failed := _never_made_good(turns)):
             return None
         total = len({call.digest for turn in turns for call in turn.calls if _is_nested(call)})

@@ -10,16 +10,10 @@ from rlmd.contract.history import History, Turn
 from rlmd.contract.results import CheckResult, last_error_line
 from rlmd_formats.registry import format_of
 from rlmd_worker.checks.check import Check
-from rlmd_worker.checks.literals import (
-    WRAPPERS,
-    Assignments,
-    Figures,
-    called,
-    figures_in,
-    is_commonplace,
-    parse,
-)
+from rlmd_worker.checks.figures import Figures, figures_in, is_commonplace
+from rlmd_worker.checks.literals import WRAPPERS, Assignments
 from rlmd_worker.checks.typed_text import TypedFigures, copied_into, without_names
+from rlmd_worker.engine.code import called, parse
 from rlmd_worker.engine.ports import Submission
 
 LISTED = 5

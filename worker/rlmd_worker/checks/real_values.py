@@ -1,5 +1,6 @@
 """The gates that put real values in the place of a submission's stand-ins."""
 
+import json
 from typing import Any
 
 from rlmd.contract.masks import MaskedSubmission
@@ -16,8 +17,7 @@ from rlmd_formats.masking import (
 )
 from rlmd_worker.checks.check import Check
 from rlmd_worker.engine.ports import Submission
-from rlmd_worker.engine.remarks import standing_remarks
-from rlmd_worker.masking.answering import as_text
+from rlmd_worker.engine.remarks import remarks_of_conversation
 
 
 class RealValues(Check):
@@ -27,24 +27,20 @@ class RealValues(Check):
     is_gate = True
     is_announced = False
 
-    @property
-    def is_enabled(self) -> bool:
-        return self.context.restores
-
     def judge(self, submission: Submission) -> CheckResult | None:
-        masks, history = self.context.masks, self.context.history
+        masks, history = self.context.own_masks, self.context.history
         if masks is None or not masks.vault.has_stand_ins:
             return None
         others = [each.otherwise for each in submission.assumptions]
-        submitted = as_text([submission.payload, others])
+        submitted = _as_text([submission.payload, others])
         if damage := damage_in(submitted):
             return self.result("failed", damage)
         # One that is mistyped in a filter would silently match nothing.
         needed = stand_ins_in([submitted, history.turns[-1].reply.code or ""])
         said = [each.text for each in submission.assumptions]
         said += [turn.reply.content for turn in history.turns]
-        said += [each.model_dump_json() for run in history.chain for each in standing_remarks(run)]
-        explained = stand_ins_in([as_text(others), *said])
+        said += [each.model_dump_json() for each in remarks_of_conversation(history)]
+        explained = stand_ins_in([_as_text(others), *said])
         values = masks.vault.look_up(needed | explained)
         if unknown := needed - values.keys():
             message = f"{min(unknown)} is no stand-in of this data. Copy it exactly, or compute it."
@@ -61,6 +57,11 @@ class RealValues(Check):
             for name, value in submission.payload.items()
         }
         return self.result("passed")
+
+
+def _as_text(value: Any) -> str:
+    """JSON in which an escape cannot join a stand-in to the letter before it."""
+    return json.dumps(value, ensure_ascii=False).replace("\\n", " ").replace("\\t", " ")
 
 
 def _restored(value: Any, schema: Schema, values: dict[str, Any]) -> Any:
@@ -85,7 +86,7 @@ class RealFiles(RealValues):
     name = "real_values_in_files"
 
     def judge(self, submission: Submission) -> CheckResult | None:
-        masks, names = self.context.masks, [file.name for file in submission.files]
+        masks, names = self.context.own_masks, [file.name for file in submission.files]
         if not (masks and submission.masked and names):
             return None
         if named := [name for name in names if PREFIX in name.lower()]:

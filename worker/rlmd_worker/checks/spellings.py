@@ -2,7 +2,6 @@
 
 import re
 
-from rlmd.contract.results import SURVIVED
 from rlmd.errors import RunFailure
 from rlmd_worker.checks.check import Check
 from rlmd_worker.engine.ports import Submission
@@ -67,9 +66,8 @@ class MaskedSpellings(Check):
 
     def judge(self, submission: Submission) -> None:
         masks, history = self.context.masks, self.context.history
-        turns = [turn for run in history.chain for turn in run.attempt_turns]
-        standing = [turn for turn in turns[:-1] if turn.cell and turn.cell.ending in SURVIVED]
-        code = "\n".join(turn.reply.code or "" for turn in (*standing, turns[-1]))
+        standing = [turn for run in history.chain for turn in run.standing_turns]
+        code = "\n".join(turn.reply.code or "" for turn in (*standing, history.turns[-1]))
         for each in masks.vault.spellings() if masks else ():
             if use := misses_a_spelling(code, each):
                 raise RunFailure(

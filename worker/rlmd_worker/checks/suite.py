@@ -10,6 +10,7 @@ from rlmd_worker.checks.check import Check, CheckContext
 from rlmd_worker.checks.sql import SqlCheck, SqlTables
 from rlmd_worker.checks.validators import PythonCheck
 from rlmd_worker.engine.ports import Submission
+from rlmd_worker.masking.messages import hide_in_messages
 
 BUILT_IN = [
     "rlmd_worker.checks.real_values:RealValues",
@@ -37,8 +38,8 @@ class CheckSuite:
         built_in: list[Check] = [resolve_name(entry)(context) for entry in BUILT_IN]
         self._checks = [check for check in built_in if check.is_enabled]
         taken = {RECIPE, *(check.name for check in built_in)}
-        if context.masks and context.restores:  # Validators compare real values with real data.
-            context = replace(context, sandboxes=context.masks.originals)
+        if context.own_masks:  # Validators compare real values with real data.
+            context = replace(context, sandboxes=context.own_masks.originals)
         tables = SqlTables(context.sandboxes, context.queries)
         of_skills = [PythonValidator(name=f"skill:{k}", code=code) for k, code in verifiers.items()]
         for number, validator in enumerate([*context.history.spec.validators, *of_skills], 1):
@@ -79,8 +80,8 @@ class CheckSuite:
     def _hide_values(self, results: list[CheckResult], submission: Submission) -> None:
         """Messages go to the model, and from the log into later prompts."""
         told = [each for each in results if each.message and each.name not in _SEE_NO_VALUES]
-        if self.context.masks and self.context.restores:
+        if masks := self.context.own_masks:
             messages = [str(each.message) for each in told]
-            messages = self.context.masks.vault.hide_in_messages(messages, submission.own_words)
+            messages = hide_in_messages(masks.vault, messages, submission.own_words)
             for result, message in zip(told, messages, strict=True):
                 result.message = message

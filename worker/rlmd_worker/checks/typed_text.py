@@ -4,7 +4,9 @@ import ast
 import re
 from collections.abc import Iterable
 
-from rlmd_worker.checks.literals import WRAPPERS, called, figures_in, is_commonplace
+from rlmd_worker.checks.figures import figures_in, is_commonplace
+from rlmd_worker.checks.literals import WRAPPERS
+from rlmd_worker.engine.code import called
 
 _SQL = re.compile(
     r"(?is)^\s*(?:select|create|with\s+\w+\s+as)\b.*\bfrom\b"

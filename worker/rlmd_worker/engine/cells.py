@@ -163,7 +163,7 @@ class Cells:
 
 def _cells_of(run: History, current: History) -> list[_LoggedCell]:
     request = None if run is current else len(run.earlier) + 1
-    turns = [turn for turn in run.attempt_turns if turn.cell and turn.cell.ending in SURVIVED]
+    turns = run.standing_turns
     return [_LoggedCell(turn, request, turns[at:]) for at, turn in enumerate(turns, 1)]
 
 

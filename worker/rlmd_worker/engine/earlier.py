@@ -5,8 +5,8 @@ import ast
 from rlmd.contract.events import RunFinished, RunPrepared
 from rlmd.contract.history import History
 from rlmd.contract.results import SURVIVED
-from rlmd.contract.syntax import UNPARSABLE, parse_python
 from rlmd_confined.cell.clip import clip
+from rlmd_worker.engine.code import parse
 from rlmd_worker.engine.prompts import render, shown_answer
 
 SUMMARY_CHARACTERS = 8000
@@ -53,11 +53,7 @@ def _variables(runs: list[History]) -> list[str]:
     """Those that cells set at their top level, the latest last."""
     names: list[str] = []
     for turn in (turn for run in runs for turn in run.attempt_turns if turn.cell):
-        try:
-            statements = parse_python(turn.reply.code or "").body
-        except UNPARSABLE:
-            continue
-        for statement in statements:
+        for statement in parse(turn.reply.code).body:
             if isinstance(statement, ast.FunctionDef):
                 names.append(f"{statement.name}()")
             elif isinstance(statement, ast.Assign):

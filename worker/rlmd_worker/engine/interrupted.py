@@ -1,11 +1,10 @@
 """A cell that timed out, as a follow-up runs it: only up to the statement that was interrupted."""
 
 import ast
-import re
 from collections.abc import Iterable
 
 from rlmd.contract.history import Turn
-from rlmd.contract.syntax import UNPARSABLE, parse_python
+from rlmd_worker.engine.code import line_stopped_at, parse
 
 _FILLING = {"append", "extend", "insert", "add", "update", "setdefault", "write"}
 
@@ -21,25 +20,16 @@ def half_done_and_read(turn: Turn, later: Iterable[Turn]) -> list[str]:
     _, unfinished = _split(turn)
     half_done = {name for s in unfinished[:1] if hasattr(s, "body") for name in _changed(s)}
     read: set[str] = set()
-    for statement in (each for cell in later for each in _statements(cell)):
+    for statement in (each for cell in later for each in parse(cell.reply.code).body):
         read |= half_done & _read(statement)
         half_done -= _names(statement, ast.Store)
     return sorted(read)
 
 
 def _split(turn: Turn) -> tuple[list[ast.stmt], list[ast.stmt]]:
-    error = turn.cell.error if turn.cell else None
-    stopped = re.search(rf'<turn {turn.number}>", line (\d+)', error or "")
-    statements, line = _statements(turn), int(stopped[1]) if stopped else 0
+    statements, line = parse(turn.reply.code).body, line_stopped_at(turn) or 0
     count = sum((each.end_lineno or 0) < line for each in statements)
     return statements[:count], statements[count:]
-
-
-def _statements(turn: Turn) -> list[ast.stmt]:
-    try:
-        return parse_python(turn.reply.code or "").body
-    except UNPARSABLE:
-        return []
 
 
 def _changed(block: ast.stmt) -> set[str]:

@@ -6,12 +6,15 @@ from typing import Any
 from rlmd.contract.events import CellFinished
 from rlmd.contract.explanation import Assumption, Remarks
 from rlmd.contract.history import History, Turn
-from rlmd.contract.results import SURVIVED
 
 
-def standing_remarks(history: History) -> Iterator[Remarks]:
+def remarks_of_conversation(history: History) -> list[Remarks]:
+    return [each for run in history.chain for each in _standing_remarks(run)]
+
+
+def _standing_remarks(history: History) -> Iterator[Remarks]:
     """Not those of an abandoned attempt, nor of a cell that took its sandbox with it."""
-    for turn in _standing_turns(history):
+    for turn in history.standing_turns:
         for event in (*turn.calls, turn.cell):
             if event and event.remarks:
                 yield event.remarks
@@ -19,7 +22,7 @@ def standing_remarks(history: History) -> Iterator[Remarks]:
 
 def restated_turns(history: History) -> set[int]:
     """The turns that went wrong, and whose assumptions a later cell has replaced with its own."""
-    assuming = [turn for turn in _standing_turns(history) if assumed_in(turn.cell)]
+    assuming = [turn for turn in history.standing_turns if assumed_in(turn.cell)]
     return {turn.number for turn in assuming[:-1] if _was_sent_back(turn)}
 
 
@@ -33,7 +36,7 @@ def reversed_choices(history: History) -> list[Assumption]:
 
     stated: dict[str, Assumption] = {}
     undone: dict[str, Assumption] = {}
-    for turn in _standing_turns(history):
+    for turn in history.standing_turns:
         for each in assumed_in(turn.cell):
             stated[each.text] = each
             undone.pop(each.text, None)
@@ -46,7 +49,7 @@ def reversed_choices(history: History) -> list[Assumption]:
 
 def own_assumptions(history: History, unlogged: CellFinished | None = None) -> list[Assumption]:
     """`unlogged` is the cell whose submission is being checked. The same text counts once."""
-    turns = _standing_turns(history)
+    turns = history.standing_turns
     replaced = restated_turns(history)
     if assumed_in(unlogged):
         replaced = {turn.number for turn in turns if _was_sent_back(turn)}
@@ -59,7 +62,7 @@ def own_assumptions(history: History, unlogged: CellFinished | None = None) -> l
 def standing_assumptions(history: History) -> list[Assumption]:
     """Those of the whole conversation that no later cell withdrew, the run's own first."""
     withdrawn: set[str] = set()
-    for remarks in (each for run in history.chain for each in standing_remarks(run)):
+    for remarks in remarks_of_conversation(history):
         withdrawn -= {each.text for each in remarks.assumptions}
         withdrawn.update(remarks.withdrawn)
     own = _with_those_of_children(history)
@@ -76,17 +79,13 @@ def standing_assumptions(history: History) -> list[Assumption]:
 
 def _with_those_of_children(run: History) -> list[Assumption]:
     of_children = {
-        a.text: a for each in standing_remarks(run) for a in each.assumptions if a.child_id
+        a.text: a for each in _standing_remarks(run) for a in each.assumptions if a.child_id
     }
     return [*own_assumptions(run), *of_children.values()]
 
 
 def assumed_in(cell: CellFinished | None) -> list[Assumption]:
     return cell.remarks.assumptions if cell and cell.remarks else []
-
-
-def _standing_turns(history: History) -> list[Turn]:
-    return [t for t in history.attempt_turns if t.cell and t.cell.ending in SURVIVED]
 
 
 def _was_sent_back(turn: Turn) -> bool:

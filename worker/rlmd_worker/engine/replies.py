@@ -10,7 +10,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from rlmd.contract.syntax import UNPARSABLE, parse_python
+from rlmd_worker.engine.code import parse
 
 MAX_UNTAGGED_CHARACTERS = 50_000
 """Bounds the memory that parsing takes. A longer block runs only if it is tagged."""
@@ -164,8 +164,4 @@ def _does_something(code: str) -> bool:
     """Untagged blocks often hold sample output, and a bare word or a dict is valid Python too."""
     if len(code) > MAX_UNTAGGED_CHARACTERS:
         return False
-    try:
-        tree = parse_python(code)
-    except UNPARSABLE:
-        return False
-    return any(isinstance(node, _ACTIONS) for node in ast.walk(tree))
+    return any(isinstance(node, _ACTIONS) for node in ast.walk(parse(code)))

@@ -5,8 +5,8 @@ import ast
 from rlmd.contract.events import RunPrepared
 from rlmd.contract.explanation import Explanation, Lineage
 from rlmd.contract.history import History
-from rlmd_worker.checks.literals import parse
-from rlmd_worker.engine.remarks import standing_assumptions, standing_remarks
+from rlmd_worker.engine.code import parse
+from rlmd_worker.engine.remarks import remarks_of_conversation, standing_assumptions
 from rlmd_worker.engine.replies import prose_of
 from rlmd_worker.explaining.lineage import lineage_of
 from rlmd_worker.recipes.flattening import flattened
@@ -18,7 +18,7 @@ RECIPE_SUMMARY = "The recipe's saved script computed this."
 
 
 def explain(history: History) -> Explanation:
-    remarks = [each for run in history.chain for each in standing_remarks(run)]
+    remarks = remarks_of_conversation(history)
     citations = {(c.input, c.page, c.quote): c for each in remarks for c in each.citations}
     try:
         whole = flattened(history)

@@ -5,8 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from rlmd_worker.checks.literals import called, submit_calls
-from rlmd_worker.recipes.script import names_used
+from rlmd_worker.engine.code import called, names_used, submit_calls
 
 _SQL = re.compile(r"(?is)\b(?:select|evaluate|summarize|pivot)\b|^\s*from\b")
 _EXPRESSION_METHODS = ("query", "eval", "sql_expr", "measure", "filter")

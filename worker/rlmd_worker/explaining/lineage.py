@@ -5,11 +5,11 @@ import re
 
 from rlmd.contract.events import RunPrepared
 from rlmd.contract.explanation import Lineage
-from rlmd.contract.handles import find_handles
+from rlmd.contract.handles import find_handles, variable_of
 from rlmd.contract.history import History
 from rlmd.contract.sources import DatabaseTableSource, FileSource, FolderSource, TableSource
 from rlmd_formats.registry import format_of
-from rlmd_worker.checks.literals import parse, submit_calls
+from rlmd_worker.engine.code import parse, submit_calls
 from rlmd_worker.explaining.flow import Flow, Origin
 
 NO_INPUT = "The script does not compute it from an input, so it may have been typed in."
@@ -62,7 +62,7 @@ def _lineage(origin: Origin, history: History) -> Lineage:
     tables = {
         where: columns
         for where, columns in prepared.columns.items()
-        if origin.inputs & {where, where.partition("[")[0]}
+        if origin.inputs & {where, variable_of(where)}
     }
     files = {each.input for each in _copied(prepared)}
     columns: dict[str, None] = {}
@@ -100,7 +100,7 @@ def _undescribed(origin: Origin, history: History, words: set[str]) -> list[str]
     [prepared] = history.all(RunPrepared)
     names = []
     for source in history.sources:
-        if not origin.inputs & {source.input, source.input.partition("[")[0]}:
+        if not origin.inputs & {source.input, variable_of(source.input)}:
             continue
         known = prepared.columns.get(source.input, {})
         if (

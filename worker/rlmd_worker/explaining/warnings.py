@@ -6,14 +6,15 @@ from collections.abc import Iterator
 
 from rlmd.contract.events import RunPrepared, SandboxRebuilt
 from rlmd.contract.explanation import Explanation, RunWarning
+from rlmd.contract.handles import variable_of
 from rlmd.contract.history import History
 from rlmd.contract.sources import FileSource, FolderSource
 from rlmd.contract.workbooks import Listing
-from rlmd_formats.wording import quoted
+from rlmd_formats.wording import first_few, quoted
 from rlmd_worker.checks import failed_calls
 from rlmd_worker.checks.second_opinion import dissent
 from rlmd_worker.checks.stand_in_use import misused_column
-from rlmd_worker.engine.remarks import standing_remarks
+from rlmd_worker.engine.remarks import remarks_of_conversation
 from rlmd_worker.recipes.reach import Reach
 
 MAX_WARNINGS = 50
@@ -23,7 +24,7 @@ _OTHER_READERS = re.compile(r"\b(?:read|scan)_\w+\(|\bopen\(|load_workbook|Excel
 
 
 def warnings_of(history: History, explanation: Explanation | None) -> list[RunWarning]:
-    remarks = [each for run in history.chain for each in standing_remarks(run)]
+    remarks = remarks_of_conversation(history)
     of_cells = [warning for each in remarks for warning in each.warnings]
     if explanation:
         of_cells = [
@@ -59,7 +60,7 @@ def _of_each_code(warnings: list[RunWarning]) -> list[RunWarning]:
 
 
 def _is_used(where: str, explanation: Explanation) -> bool:
-    names = {where, where.partition("[")[0]}
+    names = {where, variable_of(where)}
     return any(names.intersection(each.inputs) for each in explanation.lineage.values())
 
 
@@ -87,8 +88,7 @@ def _of_folders(history: History, explanation: Explanation) -> Iterator[RunWarni
 
 def _of_memory(history: History) -> Iterator[RunWarning]:
     if (prepared := history.last(RunPrepared)) and (left_out := prepared.left_out):
-        more = f" and {len(left_out) - LISTED:,} more" if left_out[LISTED:] else ""
-        message = f"The prompt had no room for {', '.join(left_out[:LISTED])}{more}."
+        message = f"The prompt had no room for {first_few(left_out, LISTED)}."
         yield RunWarning(code="memory_left_out", message=message)
 
 

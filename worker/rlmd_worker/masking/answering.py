@@ -1,6 +1,5 @@
 """What a masked run's model wrote, as its caller reads it."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -52,8 +51,3 @@ def restore_explanation(explanation: Explanation, values: Mapping[str, Any]) -> 
         )
         for each in explanation.assumptions
     ]
-
-
-def as_text(value: Any) -> str:
-    """JSON in which an escape cannot join a stand-in to the letter before it."""
-    return json.dumps(value, ensure_ascii=False).replace("\\n", " ").replace("\\t", " ")

@@ -1,6 +1,5 @@
 """A database under a mask. No statement of the model's reaches it: DuckDB runs them on copies."""
 
-import uuid
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -14,8 +13,7 @@ from rlmd_worker.masking.files import Masked
 from rlmd_worker.processes.queries import DatabaseColumn, DatabaseTable, ResultSource
 from rlmd_worker.sources.connections import SourceContext
 from rlmd_worker.sources.database import Database
-
-MAX_TABLES_IN_QUERY = 100
+from rlmd_worker.sources.lakehouse.connection import MAX_TABLES_IN_QUERY
 
 
 class DatabaseSurvey:
@@ -56,7 +54,7 @@ class DatabaseSurvey:
         vault, results = self.masked.vault, []
         for table in self.stored:
             if columns := [each for each in table.columns if self._masker.action(each.name)]:
-                results.append(vault.folder / uuid.uuid4().hex)
+                results.append(vault.new_path())
                 try:
                     self.real.copy(table, columns, results[-1], self._stop)
                 except HostError as error:
@@ -78,8 +76,7 @@ class MaskedDatabase(Database):
         return "duckdb"
 
     def _run(self, sql: str, into: Path, stop: Stop) -> list[Source]:
-        queries, masked = self._context.queries, self._survey.masked
-        mask = {"patterns": masked.mask, "key": masked.vault.key}
+        queries, mask = self._context.queries, self._survey.masked.for_queries
         names = {name.lower() for name in queries.table_names(sql, stop)}
         if len(names) > MAX_TABLES_IN_QUERY:
             raise HostError(f"A query may read {MAX_TABLES_IN_QUERY} tables.")

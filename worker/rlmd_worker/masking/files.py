@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from rlmd.contract.explanation import RunWarning
 from rlmd.contract.masks import Action, Mask
@@ -29,6 +30,11 @@ class Masked:
     """By name, a masked copy, or the original if it needs none."""
     refusals: dict[str, str] = field(default_factory=dict)
     _unsearched: dict[str, Unsearched] = field(default_factory=dict)
+
+    @property
+    def for_queries(self) -> dict[str, Any]:
+        """What a query's process needs to mask the columns that it reads."""
+        return {"patterns": self.mask, "key": self.vault.key}
 
     def add_files(self, originals: Mapping[str, Made], folder: str = "") -> None:
         """None may be used before `search_for_values`. A cell also sees their `folder`'s name."""

@@ -21,6 +21,7 @@ from rlmd_worker.engine.host_functions import HostFunction
 from rlmd_worker.masking.database import DatabaseSurvey, MaskedDatabase
 from rlmd_worker.masking.files import OF_A_MASKED_TABLE, Masked
 from rlmd_worker.masking.lakehouse import LakehouseSurvey, MaskedLakehouse
+from rlmd_worker.masking.messages import hide_in_messages
 from rlmd_worker.masking.repeats import search_database, search_lakehouse
 from rlmd_worker.masking.vault import Made, Vault
 from rlmd_worker.processes.answers import answered
@@ -32,7 +33,6 @@ from rlmd_worker.sources.lakehouse import Lakehouse
 from rlmd_worker.sources.storage import Storage
 from rlmd_worker.workspace.sandboxes import CallServer, Sandboxes
 
-ORIGINALS = "originals"
 MOST_WARNINGS = 100
 SPELLINGS_TOLD = 5
 _UNMASKED = "unmasked:"
@@ -47,12 +47,13 @@ class Masks:
 
     def __init__(self, originals: Sandboxes, tenants: Mask, key: str) -> None:
         self._handles = find_handles(originals.spec.inputs)
-        self._functions = {
+        self.functions = {
             _UNMASKED + name: replace(function, for_checks=True)
             for name, function in originals.inputs.functions.items()
             if function.read_only or function.for_checks
         }
-        originals.host = _Unmasked(originals.host, self._functions)
+        """What validators call in place of the masked connections' functions."""
+        originals.host = _Unmasked(originals.host, self.functions)
         self.originals, self.vault = originals, Vault(originals, key)
         self.inputs = {
             where: Masked(self.vault, mask_of(handle, tenants))
@@ -72,11 +73,6 @@ class Masks:
                 self._require_masked(where, masked)
                 self._search_tables(where, masked)
 
-    @property
-    def functions(self) -> Mapping[str, HostFunction]:
-        """What validators call in place of the masked connections' functions."""
-        return self._functions
-
     def fault_of(self, where: str) -> str | None:
         """A lakehouse's file that cannot be masked is refused only when it is fetched."""
         refusals = self.inputs[where].refusals
@@ -88,7 +84,7 @@ class Masks:
         """None if the masks match nothing."""
         found = {where: each for where, each in self.inputs.items() if each.columns}
         warnings = [each for masked in found.values() for each in masked.warnings][:MOST_WARNINGS]
-        messages = self.vault.hide_in_messages([each.message for each in warnings])
+        messages = hide_in_messages(self.vault, [each.message for each in warnings])
         record = MaskedInputs(
             columns={where: masked.columns for where, masked in found.items()},
             digests=self.digests,
@@ -243,7 +239,7 @@ class _Unmasked:
 
     host: CallServer
     functions: Mapping[str, HostFunction]
-    missing: int = 0
+    new_calls: int = 0
 
     def start(
         self, name: str, arguments: dict[str, Any], read_only: bool

@@ -15,6 +15,7 @@ from rlmd_formats.masking import DROPPED, STAND_IN
 from rlmd_worker.engine.ports import Advice, Failure, Recalled, Subject
 from rlmd_worker.engine.prompts import render
 from rlmd_worker.masking.inputs import Masks
+from rlmd_worker.masking.messages import hide_in_messages
 from rlmd_worker.masking.vault import Vault
 
 COLUMNS_LISTED = 40
@@ -177,7 +178,7 @@ class MaskedAdvice:
 def notice(masks: Masks, record: MaskedInputs) -> str:
     """The first prompt's part on masking."""
     notes = [note for masked in masks.inputs.values() for note in masked.notes][:NOTES_SHOWN]
-    notes = [each.message for each in record.warnings] + masks.vault.hide_in_messages(notes)
+    notes = [each.message for each in record.warnings] + hide_in_messages(masks.vault, notes)
 
     def listed(action: str) -> str:
         names = [n for each in record.columns.values() for n, a in each.items() if a == action]

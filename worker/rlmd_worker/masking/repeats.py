@@ -1,6 +1,5 @@
 """Refusing a lakehouse or database in which a column with no mask repeats a masked one."""
 
-import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -39,7 +38,7 @@ def _search(names: list[str], copy: Callable[[str, Path], None], masked: Masked)
     results = {}
     for name in names[:MAX_TABLES]:
         with suppress(HostError):  # One table that cannot be read must not bar the others.
-            copy(name, result := masked.vault.folder / uuid.uuid4().hex)
+            copy(name, result := masked.vault.new_path())
             results[name] = result
     reasons = masked.vault.search_results(list(results.values()), masked.mask)
     for name, reason in zip(results, reasons, strict=True):

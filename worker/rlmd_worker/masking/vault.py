@@ -1,8 +1,8 @@
 """A run's key and its table of real values, which only sandboxes that run no cell can read."""
 
-import re
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+import uuid
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -18,14 +18,6 @@ from rlmd_worker.workspace.sandboxes import Sandboxes
 FILES_AT_ONCE = 200
 TIMEOUT_S = 900
 _VALUES = "values"
-# A value that was cut short is no longer found, so the words on both sides of a cut go too.
-_LETTER = r"""(?:[^\s'"]|(?<=\w)'(?=\w))"""
-_CUT_SHORT = re.compile(
-    rf"(?:{_LETTER}{{1,60}} ){{0,3}}{_LETTER}{{0,60}}(?:…|\.\.\.)"
-    rf"(?:{_LETTER}{{1,60}}(?: {_LETTER}{{1,60}}){{0,3}})?"
-)
-_AFTER_A_CUT = re.compile(rf"(?<=characters cut\] … )(?:{_LETTER}{{1,60}} ?){{1,4}}")
-_LONGEST_MESSAGE = 2000
 
 
 @dataclass(frozen=True)
@@ -84,6 +76,10 @@ class Vault:
         """Equal only where the same columns get the same stand-ins."""
         return digest_of([self.key, mask])
 
+    def new_path(self) -> Path:
+        """For a query's result that holds real values."""
+        return self.folder / uuid.uuid4().hex
+
     def mask_files(
         self, paths: Sequence[Path], mask: Mask
     ) -> list[tuple[dict[str, Any], Made | None]]:
@@ -126,24 +122,6 @@ class Vault:
             return texts
         arguments = {"texts": texts, "labels": list(labels), "exactly": exactly}
         return list(self._call("hide", table=self._paths, **arguments)[0])
-
-    def hide_in_messages(
-        self, messages: list[str], submitted: Mapping[str, str] | None = None
-    ) -> list[str]:
-        """As `hide`, for text in which a program may have escaped values or cut them short.
-
-        `submitted` gives the model's own words for each text that checks got. Where a message
-        repeats one, those words come back, so that a right guess looks like a wrong one.
-        """
-        if self.is_empty:
-            return messages
-        marked = [f"{text}…" if len(text) == _LONGEST_MESSAGE else text for text in messages]
-        plain = [_AFTER_A_CUT.sub("", _unescaped(text)) for text in marked]
-        whole = "\n".join(plain)
-        echoed = {real: own for real, own in (submitted or {}).items() if real in whole}
-        hidden = self.hide([*plain, *echoed])
-        own_words = dict(zip(hidden[len(plain) :], echoed.values(), strict=True))
-        return [_CUT_SHORT.sub("…", _replaced(text, own_words)) for text in hidden[: len(plain)]]
 
     def search_files(self, files: Sequence[Unsearched]) -> list[str | None]:
         """For each, why it cannot be given to a model."""
@@ -232,19 +210,3 @@ class Vault:
             why = "needs more than limits.memory_mb" if is_memory else f"failed ({result.ending})"
             raise RunFailure("cannot_mask", f"Masking {why}.")
         return result.value, made
-
-
-def _replaced(text: str, replacements: Mapping[str, str]) -> str:
-    """Whole words only, the longest first. One or two letters could be any word of the text."""
-    phrases = sorted((each for each in replacements if len(each) > 2), key=len, reverse=True)
-    pattern = rf"(?<!\w)(?:{'|'.join(map(re.escape, phrases)) or '(?!)'})(?!\w)"
-    return re.sub(pattern, lambda found: replacements[found[0]], text)
-
-
-def _unescaped(text: str) -> str:
-    def letter(found: re.Match[str]) -> str:
-        code = int(found[1] or found[2], 16)
-        return found[0] if 0xD800 <= code <= 0xDFFF else chr(code)
-
-    text = re.sub(r"\\{1,8}(?:u([0-9a-f]{4})|x([0-9a-f]{2}))", letter, text)
-    return re.sub(r"\\{1,8}(?=['\"/])", "", re.sub(r"\\{1,8}[nt]", " ", text))

@@ -1,1 +1,1 @@
-"""Guideline memory: mining finished runs, and advising later ones."""
+"""Memory: mining guidelines from ended runs, and finding what a later run should be told."""

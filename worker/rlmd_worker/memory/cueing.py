@@ -9,12 +9,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from rlmd.contract.guidelines import LONGEST_CUE, Guideline
 from rlmd.errors import RunFailure
-from rlmd.store.counters import add_counts, count_call
 from rlmd.store.guidelines import Edit, Guidelines
 from rlmd.store.store import Store
-from rlmd_worker.engine.ports import Message, Stop
 from rlmd_worker.engine.prompts import render
-from rlmd_worker.memory.mining import without_wrapping
+from rlmd_worker.memory.asking import CALL_TIMEOUT_S, ask
 from rlmd_worker.runtime import Runtime
 
 logger = logging.getLogger(__name__)
@@ -23,7 +21,6 @@ CUES_FOR_EACH = 6
 GUIDELINES_IN_A_CALL = 10
 CHANGES_AT_ONCE = 1000
 MAX_TOKENS = 8000
-CALL_TIMEOUT_S = 300
 DAY_S = 86_400
 _REPLY = TypeAdapter(dict[int, list[str]])
 
@@ -83,14 +80,13 @@ class CueWriter:
     def _ask(self, tenant: str, alias: str, batch: list[Guideline]) -> dict[int, list[str]]:
         advice = [" ".join(guideline.text.split()) for guideline in batch]
         prompt = self.runtime.redact(render("cues", count=CUES_FOR_EACH, advice=advice))
-        model, stop, started = self.runtime.models.get(alias), Stop(), datetime.now(UTC)
-        stop.expire_in(CALL_TIMEOUT_S)
+        model = self.runtime.models.get(alias)
         most = min(model.max_output_tokens, MAX_TOKENS)
-        completion = model.complete([Message("user", prompt)], most, stop)
-        seconds = (datetime.now(UTC) - started).total_seconds()
-        add_counts(self.store.redis, tenant, count_call(completion.usage, seconds))
+        reply = ask(
+            self.store, tenant, prompt, lambda messages, stop: model.complete(messages, most, stop)
+        )
         try:
-            return _REPLY.validate_json(without_wrapping(completion.content))
+            return _REPLY.validate_json(reply)
         except ValidationError:
             logger.warning("The model's cues cannot be read, so these guidelines get none.")
             return {}

@@ -16,7 +16,7 @@ from rlmd.contract.history import History
 from rlmd.contract.spec import PythonValidator
 from rlmd_confined.cell.clip import clip
 from rlmd_formats.personal import scrub
-from rlmd_worker.checks.literals import parse
+from rlmd_worker.engine.code import parse
 from rlmd_worker.engine.ports import Failure
 from rlmd_worker.memory import vocabulary
 from rlmd_worker.memory.screening import HIDDEN, column_names

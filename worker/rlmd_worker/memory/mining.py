@@ -1,21 +1,18 @@
 """The chores that turn a finished run's failures into guidelines."""
 
 import logging
-import re
-import time
 from dataclasses import dataclass
+from functools import partial
 
 from rlmd.contract.events import Event, RunPrepared
 from rlmd.contract.guidelines import Guideline
 from rlmd.contract.history import History, parse_trajectory
 from rlmd.errors import Conflict, RunFailure, Unavailable
-from rlmd.logs import facts
 from rlmd.settings import DEFAULT
 from rlmd.store.chores import Chore
-from rlmd.store.counters import add_counts, count_call
 from rlmd_worker.engine.budget import Budget
-from rlmd_worker.engine.ports import Message, Stop
 from rlmd_worker.engine.prompts import render
+from rlmd_worker.memory.asking import ask
 from rlmd_worker.memory.defining import CHARACTERS_PER_TOKEN
 from rlmd_worker.memory.evidence import Evidence
 from rlmd_worker.memory.finding import Memory
@@ -28,7 +25,6 @@ logger = logging.getLogger(__name__)
 
 TRIES = 3
 RETRY_AFTER_S = 300
-CALL_TIMEOUT_S = 300
 
 
 @dataclass
@@ -103,9 +99,7 @@ class Miner:
             after="\n".join(after),
             words=tokens * 3 // 5,
         )
-        reply = learner.ask(redact(prompt))
-        prose = without_wrapping(reply)
-        text = _shortened(prose, tokens * CHARACTERS_PER_TOKEN)
+        text = _shortened(learner.ask(redact(prompt)), tokens * CHARACTERS_PER_TOKEN)
         if not text or text.strip("*.").upper() == "NONE":
             return None
         if not (screened := screen(text)):
@@ -126,20 +120,8 @@ class Miner:
     def _ask(self, tenant: str, history: History, prompt: str) -> str:
         wanted = self.memory.settings.model or history.spec.model
         alias = wanted if wanted in self.runtime.settings.models else DEFAULT
-        model = self.runtime.models.get(alias)
-        messages, stop = [Message("user", prompt)], Stop()
-        stop.expire_in(CALL_TIMEOUT_S)
-        started = time.monotonic()
-        completion = Budget(_ScratchLog(history)).call(model, messages, stop)
-        seconds = time.monotonic() - started
-        add_counts(self.memory.store.redis, tenant, count_call(completion.usage, seconds))
-        logger.info("mining.replied", extra=facts(seconds=seconds, **dict(completion.usage)))
-        return completion.content
-
-
-def without_wrapping(reply: str) -> str:
-    """Without the thoughts before it, or the marks of a code block around it."""
-    return re.sub(r"(?s)^.*</think>|```\w*", "", reply)
+        within_caps = partial(Budget(_ScratchLog(history)).call, self.runtime.models.get(alias))
+        return ask(self.memory.store, tenant, prompt, within_caps)
 
 
 def _shortened(text: str, limit: int) -> str:

@@ -1,13 +1,13 @@
 """Making a recipe. It is a run like any other, whose every turn is a whole script."""
 
 import json
-import math
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rlmd.contract.events import ModelReplied, RecipeSurveyed
+from rlmd.contract.events import RecipeSurveyed
 from rlmd.contract.history import History
+from rlmd.contract.plain_words import is_same
 from rlmd.contract.results import CheckResult
 from rlmd_confined.cell.clip import clip
 from rlmd_formats.registry import can_drop_rows
@@ -20,15 +20,6 @@ from rlmd_worker.workspace.sandboxes import take_file
 from rlmd_worker.workspace.working import RunWorkspace
 
 SHARES_OF_ROWS = (0.6, 1, 0.15)
-
-
-def scripted_turn(script: str, *, runs: bool = True) -> ModelReplied:
-    """A first turn that costs nothing. If it fails, the model takes it for its own."""
-    content = f"```python\n{script}```"
-    code = script if runs else None
-    return ModelReplied(
-        turn=1, content=content, finish_reason="stop", code=code, usage=None, seconds=0
-    )
 
 
 class RecipeCheck(Check):
@@ -107,12 +98,5 @@ def _has_a_number(value: Any) -> bool:
 
 
 def _same(first: Any, second: Any) -> bool:
-    """Sums in another order differ in their last digits."""
-    match first, second:
-        case dict(), dict():
-            return first.keys() == second.keys() and all(_same(first[k], second[k]) for k in first)
-        case list(), list():
-            return len(first) == len(second) and all(map(_same, first, second))
-        case (float(), int() | float()) | (int(), float()):
-            return math.isclose(first, second, rel_tol=1e-9, abs_tol=1e-12)
-    return bool(first == second)
+    """A script may add up in another order than the cells that it was cut from."""
+    return is_same(first, second, rel_tol=1e-9, abs_tol=1e-12)

@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 
 from rlmd.contract.events import RunPrepared
+from rlmd.contract.handles import variable_of
 from rlmd.contract.history import History
 from rlmd.contract.recipes import InputShape, Plan, digest_of, shape_of
-from rlmd_worker.checks.literals import parse
+from rlmd_worker.engine.code import names_used, parse
 from rlmd_worker.recipes.reliance import changes_in_data
-from rlmd_worker.recipes.script import names_used
 from rlmd_worker.recipes.shapes import column_changes, folder_changes, stale_names, typed_values
 from rlmd_worker.recipes.sheets import following_renamed_sheets
 from rlmd_worker.sources.inputs import Inputs
@@ -46,7 +46,7 @@ def _shape_changes(
     used, changes = names_used(parse(plan.script)), []
     typed = set(map(digest_of, typed_values(plan.script, plan.inputs)))
     for where in sorted(shapes.keys() ^ plan.inputs.keys()):
-        name = where.partition("[")[0]
+        name = variable_of(where)
         # A loop takes any number of files, but `files[0] + files[1]` does not.
         if name not in used or re.search(rf"\b{name}\[[-\d'\"]", plan.script):
             changes.append(f"{where} is {'new' if where in shapes else 'missing'}.")
@@ -63,7 +63,7 @@ def _shape_changes(
         else:
             changes += [f"{where}{each}" for each in column_changes(expected, found, plan.script)]
     digests = {name: shape.digest for name, shape in plan.inputs.items()}
-    roots = {where.partition("[")[0] for where in files}
+    roots = {variable_of(where) for where in files}
     if any(shapes[name].digest != digests.get(name) for name in roots):
         changes += stale_names([name for names in files.values() for name in names], plan.script)
     return sorted(changes)

@@ -5,11 +5,11 @@ import json
 from dataclasses import replace
 
 from rlmd.contract.events import SubmissionChecked
-from rlmd.contract.handles import find_handles, source_of
+from rlmd.contract.handles import find_handles, source_of, variable_of
 from rlmd.contract.history import History, Turn
 from rlmd.contract.questions import ASK
-from rlmd_worker.checks.literals import called, calls_of, parse
-from rlmd_worker.recipes.script import Statement, bound_by, names_used, statements_run
+from rlmd_worker.engine.code import called, calls_of, names_used, parse
+from rlmd_worker.recipes.script import Statement, bound_by, statements_run
 
 _ENDED_ITS_CELL = SubmissionChecked(
     turn=0, accepted=False, payload={}, files=[], checks=[], seconds=0
@@ -38,7 +38,7 @@ def flattened(run: History) -> History:
 def _earlier_turns(run: History, own: list[Turn]) -> list[Turn]:
     """What their cells did to the variables, without what they submitted or published."""
     handles = find_handles(run.spec.inputs).items()
-    outgoing = {at.partition("[")[0] for at, each in handles if not source_of(each).must_exist}
+    outgoing = {variable_of(at) for at, each in handles if not source_of(each).must_exist}
     destinations = set(outgoing)
     used_later = {name for turn in own for name in names_used(parse(turn.reply.code))}
     turns, submitting = [], {"SUBMIT"}

@@ -5,8 +5,7 @@ import fnmatch
 import posixpath
 import re
 
-from rlmd_worker.checks.literals import parse
-from rlmd_worker.recipes.script import names_used
+from rlmd_worker.engine.code import names_used, parse
 from rlmd_worker.workspace.ranking import with_lower_suffix
 
 _LISTINGS = {"iterdir", "listdir", "scandir", "walk"}

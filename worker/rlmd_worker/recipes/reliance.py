@@ -13,11 +13,10 @@ from rlmd.contract.recipes import Plan
 from rlmd.contract.reliance import MAX_RELIANCES, Columns, Reliance
 from rlmd.contract.results import last_error_line
 from rlmd.errors import RunFailure
-from rlmd_worker.checks.literals import parse
+from rlmd_worker.engine.code import names_used, parse
 from rlmd_worker.processes.sandbox import CallResult
 from rlmd_worker.recipes.reach import Reach
 from rlmd_worker.recipes.review import dependent_names
-from rlmd_worker.recipes.script import names_used
 from rlmd_worker.sources.inputs import Inputs
 from rlmd_worker.workspace.ranking import without_numbers
 from rlmd_worker.workspace.sandboxes import Sandboxes

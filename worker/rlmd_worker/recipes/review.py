@@ -10,17 +10,9 @@ from typing import Any
 from rlmd.contract.events import RunPrepared
 from rlmd.contract.history import History
 from rlmd.contract.sources import FileSource
-from rlmd_worker.checks.literals import (
-    Assignments,
-    Figures,
-    called,
-    calls_of,
-    figures_in,
-    is_commonplace,
-    parse,
-    submit_calls,
-)
-from rlmd_worker.recipes.script import names_used
+from rlmd_worker.checks.figures import Figures, figures_in, is_commonplace
+from rlmd_worker.checks.literals import Assignments
+from rlmd_worker.engine.code import called, calls_of, names_used, parse, submit_calls
 
 MODEL_CALLS = {"llm_query", "llm_query_batched", "decompose"}
 PREDICTIONS = {"predict", "predict_sync", "predict_each"}

@@ -8,7 +8,6 @@ from rlmd.contract.recipes import Plan
 from rlmd.contract.results import last_error_line
 from rlmd.errors import RunFailure
 from rlmd_worker.engine.ports import Log, Replies
-from rlmd_worker.recipes.building import scripted_turn
 from rlmd_worker.recipes.fitting import best_fit
 from rlmd_worker.sources.inputs import Inputs
 from rlmd_worker.workspace.working import RunWorkspace
@@ -23,7 +22,7 @@ class ScriptFirst:
     model: Replies
 
     def next_reply(self) -> ModelReplied:
-        return self.model.next_reply() if self.log.history.turns else scripted_turn(self.script)
+        return self.model.next_reply() if self.log.history.turns else _scripted_turn(self.script)
 
 
 @dataclass
@@ -43,16 +42,25 @@ class RecipeFirst:
             compared = RecipeCompared(recipe=fit.plan.used, changes=fit.changes)
             if not fit.changes:
                 self.log.append(compared)
-                return scripted_turn(fit.plan.script)
+                return _scripted_turn(fit.plan.script)
             text = (
                 "That script solved this task before, but was not run, as the inputs have "
                 f"changed: {' '.join(fit.changes)} Adapt it, and reply with the whole script."
             )
             told = FeedbackSent(turn=1, text=text)
-            self.log.append(compared, scripted_turn(fit.plan.script, runs=False), told)
+            self.log.append(compared, _scripted_turn(fit.plan.script, runs=False), told)
         if not history.spec.repair:
             raise RunFailure("recipe_failed", _why(history))
         return self.model.next_reply()
+
+
+def _scripted_turn(script: str, *, runs: bool = True) -> ModelReplied:
+    """A first turn that costs nothing. If it fails, the model takes it for its own."""
+    content = f"```python\n{script}```"
+    code = script if runs else None
+    return ModelReplied(
+        turn=1, content=content, finish_reason="stop", code=code, usage=None, seconds=0
+    )
 
 
 def _why(history: History) -> str:

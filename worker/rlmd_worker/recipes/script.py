@@ -1,13 +1,12 @@
 """Cutting a run's cells down to the one script that makes its answer."""
 
 import ast
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from rlmd.contract.history import History, Turn
-from rlmd_worker.checks.literals import called, calls_of, parse
+from rlmd_worker.engine.code import called, calls_of, line_stopped_at, names_used, parse
 from rlmd_worker.engine.remarks import restated_turns, reversed_choices
 
 _LOOKING = {
@@ -29,9 +28,6 @@ _ACTING |= {"create_sheet", "cell", "plot", "subplots", "figure", "fit", "copy",
 _ACTING |= {"add_paragraph", "add_heading", "add_table", "add_picture", "add_slide", "add_run"}
 _ACTING |= {"bar", "barh", "hist", "scatter", "pie"}
 _ACTING |= {"ASSUME", "CITE", "ABSTAIN", "write_table"}
-_TABLES = re.compile(
-    r'(?i)(?:\b(?:from|join|pivot|unpivot|summarize)|@)\s*((?:"?\w+"?(?:\s+as)?(?:\s+\w+)?\s*,\s*)*"?\w+)'
-)
 
 
 @dataclass(frozen=True)
@@ -90,10 +86,10 @@ def statements_run(turn: Turn, is_last: bool, submitting: set[str]) -> list[Stat
     code, cell = turn.reply.code or "", turn.cell
     if cell is None or cell.ending not in ("ok", "error"):
         return []
-    failed_at = re.search(rf'<turn {turn.number}>", line (\d+)', cell.error or "")
+    failed_at = line_stopped_at(turn)
     if cell.error and not failed_at:
         return []
-    last_line = int(failed_at[1]) - 1 if failed_at else len(code)
+    last_line = failed_at - 1 if failed_at else len(code)
     found, lines = [], code.encode(errors="replace").splitlines()
     nodes, submits = parse(code).body, []
     for node in nodes:
@@ -208,17 +204,3 @@ def _defines_code(node: ast.stmt) -> bool:
 
 def _calls(node: ast.AST) -> list[ast.Call]:
     return [each for each in ast.walk(node) if isinstance(each, ast.Call)]
-
-
-def names_used(node: ast.AST) -> set[str]:
-    """Words in SQL count too, since DuckDB finds a DataFrame by its variable's name."""
-    names = set()
-    for part in ast.walk(node):
-        if isinstance(part, ast.Name) and not isinstance(part.ctx, ast.Store):
-            names.add(part.id)
-        elif isinstance(part, ast.AugAssign) and isinstance(part.target, ast.Name):
-            names.add(part.target.id)
-        elif isinstance(part, ast.Constant) and isinstance(part.value, str):
-            for tables in _TABLES.findall(part.value):
-                names.update(re.findall(r'(?:^|,)\s*"?(\w+)', tables))
-    return names

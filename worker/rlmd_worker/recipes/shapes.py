@@ -8,7 +8,7 @@ from collections.abc import Container, Iterator
 from fnmatch import fnmatchcase
 
 from rlmd.contract.recipes import InputShape
-from rlmd_worker.checks.literals import called, parse
+from rlmd_worker.engine.code import called, parse
 from rlmd_worker.recipes.reach import Reach
 from rlmd_worker.workspace.ranking import with_lower_suffix, without_numbers
 

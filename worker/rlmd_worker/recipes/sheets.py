@@ -3,7 +3,7 @@
 import ast
 
 from rlmd.contract.recipes import InputShape, Plan
-from rlmd_worker.checks.literals import called, parse
+from rlmd_worker.engine.code import called, parse
 
 _TAKE_A_SHEET = {"table", "parse", "read_excel", "get_sheet_by_name"}
 _GIVE_SHEETS = {"tables", "load_workbook"}

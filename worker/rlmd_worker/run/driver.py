@@ -8,15 +8,11 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from rlmd.contract.events import RunPrepared
 from rlmd.contract.handles import find_handles
 from rlmd.contract.history import History
-from rlmd.contract.masks import NamedValue
 from rlmd.contract.results import RunError
-from rlmd.contract.sources import TableSource
-from rlmd.contract.spec import RunSpec
 from rlmd.errors import RequestError, RunFailure, RunReleased
 from rlmd_worker.calls.host import Host
 from rlmd_worker.calls.registry import CallContext, host_functions
@@ -28,29 +24,26 @@ from rlmd_worker.engine.ports import Log, Stop
 from rlmd_worker.explaining.explanation import explain
 from rlmd_worker.explaining.warnings import warnings_of
 from rlmd_worker.masking.answering import for_the_caller, restore_explanation
-from rlmd_worker.masking.inputs import ORIGINALS, Masks, any_is_masked
-from rlmd_worker.masking.prompting import MaskedAdvice, hide_in_runs, values_named_in
+from rlmd_worker.masking.inputs import Masks
+from rlmd_worker.masking.prompting import MaskedAdvice
 from rlmd_worker.processes.scratch import remove_tree
 from rlmd_worker.run.engines import engine_for
 from rlmd_worker.run.following import prepared_before, stages_of
 from rlmd_worker.run.masking import (
-    named_by_item,
     require_named_hidden,
     require_recipe_fits,
     require_same_masks,
     require_tools_shut_out,
 )
 from rlmd_worker.run.modes import LoopParts, mode_of
+from rlmd_worker.run.opening import InputOpener
 from rlmd_worker.run.preparing import prepare
 from rlmd_worker.run.publishing import publish_accepted
 from rlmd_worker.runtime import Runtime
-from rlmd_worker.sources.connections import SourceContext
-from rlmd_worker.sources.files import InputFiles
-from rlmd_worker.sources.inputs import Inputs
-from rlmd_worker.sources.pins import Pin, Pins
+from rlmd_worker.sources.pins import Pins
 from rlmd_worker.tenant import TenantContext
 from rlmd_worker.workspace.live_folder import LiveFolder
-from rlmd_worker.workspace.sandboxes import INPUTS, Sandboxes
+from rlmd_worker.workspace.sandboxes import Sandboxes
 from rlmd_worker.workspace.working import WORK, RunWorkspace
 
 logger = logging.getLogger(__name__)
@@ -113,14 +106,19 @@ class RunDriver:
     def _work(self, scratch: Path, cleanup: ExitStack) -> None:
         runtime, history = self.runtime, self.log.history
         with closing(Host(self.log, self.stop, runtime.redact, self._mode.replayed)) as host:
-            own = self._mask_inputs(scratch / ORIGINALS, host)
-            sandboxes = self._open_inputs(scratch, host, history.spec, self._masks, own)
-            tenant = self.tenant
+            publishes = self._mode.publishes
+            opener = InputOpener(
+                runtime, self.tenant, history, host, self._pins, self.stop, scratch, publishes
+            )
+            own = opener.mask(self._recorded)
+            if masks := own or self.tenant.masks:
+                self._work_under(masks)
+            sandboxes, tenant = opener.open(own), self.tenant
             host.functions = sandboxes.inputs.functions | self._host_functions(host, sandboxes)
             host.functions |= own.functions if own else {}
             usages = {name: each.usage for name, each in host.functions.items() if each.usage}
             context = CheckContext(
-                history, sandboxes, runtime.queries, self._mode.replayed, self._masks
+                history, sandboxes, runtime.queries, self._mode.replayed, self._masks, own
             )
             prepared = self._prepare(context, usages.values())
             stages = stages_of(history, host.functions, tenant.extensions, runtime.settings)
@@ -131,51 +129,12 @@ class RunDriver:
             with for_the_caller(own.vault if own else None):
                 self._mode.loop(LoopParts(self.log, workspace, checks, tenant, engine)).run()
 
-    def _mask_inputs(self, scratch: Path, host: Host) -> Masks | None:
-        """None if there is no mask, or if the run has its parent's masks."""
-        history, tenant, own = self.log.history, self.tenant, None
-        tenants = self.runtime.settings.tenants[tenant.name].mask
-        runs = [*history.chain, *(self._recorded.chain if self._recorded else ())]
-        named = [*tenant.named_values, *values_named_in(runs), *self._named_in_batch(scratch, host)]
-        if not tenant.masks and (named or any_is_masked(history.spec.inputs, tenants)):
-            # The values that are learnt must be those of the versions that the recorded run saw.
-            for source in self._recorded.sources if self._recorded else ():
-                if isinstance(source, TableSource):
-                    self._pins.of(source.reference, Pin(source.version, source.table_id))
-            self._masks = own = self._survey(scratch, host, history.queued.spec)
-            own.vault.learn_named(named)
-            own.require_nothing_shown()
-            hide_in_runs(runs, own.vault)
-            self._mode = mode_of(history.queued, self._recorded)
-        if self._masks and tenant.advice:
+    def _work_under(self, masks: Masks) -> None:
+        self._masks, history = masks, self.log.history
+        require_tools_shut_out(history, self.tenant, masks)
+        if advice := self.tenant.advice:
             tasks = [run.queued.spec.task for run in history.chain]
-            advice = MaskedAdvice(tenant.advice, self._masks.vault, tasks)
-            self.tenant = replace(tenant, advice=advice)
-        require_tools_shut_out(history, tenant, self._masks)
-        return own
-
-    def _survey(self, scratch: Path, host: Host, spec: RunSpec) -> Masks:
-        scratch.mkdir()
-        tenants = self.runtime.settings.tenants[self.tenant.name].mask
-        return Masks(self._open_inputs(scratch, host, spec), tenants, self.tenant.mask_key())
-
-    def _named_in_batch(self, scratch: Path, host: Host) -> list[NamedValue]:
-        """A run that was prepared before has them in its log, or in the recorded one."""
-        history = self.log.history
-        if not self.tenant.batch or self._recorded or history.last(RunPrepared):
-            return []
-
-        def find(field: str, handle: dict[str, Any], shared: dict[str, Any]) -> list[NamedValue]:
-            self.stop.expire_in(float("inf"))  # This is the batch's work, and not this run's.
-            try:
-                return named_by_item(
-                    history.spec, field, handle, shared, partial(self._survey, scratch, host)
-                )
-            finally:
-                remove_tree(scratch)
-                self.stop.expire_in(history.spec.limits.run_timeout_s)
-
-        return self.tenant.batch.named_values(find)
+            self.tenant = replace(self.tenant, advice=MaskedAdvice(advice, masks.vault, tasks))
 
     def _host_functions(self, host: Host, sandboxes: Sandboxes) -> dict[str, HostFunction]:
         tenant, scratch = self.tenant, sandboxes.scratch
@@ -203,53 +162,16 @@ class RunDriver:
             parent_pins=self._pins,
         ).run()
 
-    def _open_inputs(
-        self,
-        scratch: Path,
-        host: Host,
-        spec: RunSpec,
-        masks: Masks | None = None,
-        own: Masks | None = None,
-    ) -> Sandboxes:
-        """`own` is `masks`, unless those are a parent's, whose files are masked already."""
-        history, origin, folder = self.log.history, self.tenant.origin, scratch / INPUTS
-
-        def context(where: str, number: int) -> SourceContext:
-            (folder / str(number)).mkdir()
-            return SourceContext(
-                input=where,
-                settings=self.runtime.settings,
-                storage=origin.storage,
-                history=history,
-                publishes=self._mode.publishes,
-                folder=folder / str(number),
-                private=Path(tempfile.mkdtemp(dir=folder.parent)),
-                stop=self.stop,
-                on_rewind=host.on_rewind.append,
-                queries=self.runtime.queries,
-                pins=self._pins,
-                store_file=self.tenant.store_file,
-                load_file=self.tenant.load_file,
-            )
-
-        folder.mkdir()
-        files = own.files_in(folder) if own else InputFiles(spec.inputs, origin, folder, self.stop)
-        inputs = Inputs(spec.inputs, files, context)
-        if masks:
-            masks.connect(inputs, find_handles(spec.inputs))
-        disk_mb = self.runtime.settings.sandbox_disk_mb
-        return Sandboxes(self.runtime.pool, spec, inputs, host, scratch, disk_mb, self.stop)
-
     def _prepare(self, context: CheckContext, usages: Iterable[str]) -> RunPrepared:
         """Once for each run. After that, its input files must be as they were."""
-        logged = self.log.history.last(RunPrepared)
+        history = self.log.history
+        logged = history.last(RunPrepared)
         prepared = logged or self._mode.inherited()
-        pinned = prepared or prepared_before(self.log.history)
+        pinned = prepared or prepared_before(history)
         files = context.sandboxes.inputs.files
         outdated = [] if self._masks else files.go_back_to(pinned.sources, self.tenant.load_file)
         files.require_unchanged(pinned.sources)
         if not self.tenant.masks:
-            history = self.log.history
             read_before = history.chain[-1:] if prepared else history.earlier[-1:]
             for run in read_before:
                 require_same_masks(pinned, list(find_handles(run.spec.inputs)), self._masks)
@@ -259,8 +181,8 @@ class RunDriver:
             prepared = prepare(context, self.runtime, self.tenant, usages)
             prepared.outdated_inputs = outdated
             # Only a conversation pays for copies, and none is made of what a mask must hide.
-            if self.log.history.spec.may_ask and not self._masks:
-                asking = [run for run in self.log.history.earlier if run.spec.may_ask]
+            if history.spec.may_ask and not self._masks:
+                asking = [run for run in history.earlier if run.spec.may_ask]
                 files.keep(self.tenant.store_file, asking[-1].sources if asking else [])
         if not logged:
             self.log.append(prepared)

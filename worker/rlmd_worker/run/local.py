@@ -94,7 +94,7 @@ class LocalRun:
     """Gets the trajectory and the artifacts."""
     recorded: History | None = None
     recorded_in: Path | None = None
-    stand_ins: dict[str, str] = field(default_factory=dict)
+    substitutes: dict[str, str] = field(default_factory=dict)
     earlier: dict[Path, History] = field(default_factory=dict)
     """The runs that it follows, oldest first, by their trajectories."""
     definitions: Sequence[Definition] = ()
@@ -134,7 +134,7 @@ class LocalRun:
             return child, self._tenant_context(settings, child)
 
         storage = Storage(Roots(settings, DEFAULT, anywhere=True), settings.tenants[DEFAULT])
-        origin = Origin(storage, self._load, stand_ins=self.stand_ins)
+        origin = Origin(storage, self._load, substitutes=self.substitutes)
         extensions = Extensions.installed(settings)
         glossary = Glossary(self.definitions, settings.memory.definition_tokens)
         mask_key = partial(local_mask_key, settings)

@@ -1,15 +1,9 @@
 """What a run requires of its masks, given its log, its recipe, its batch and its tools."""
 
-from collections.abc import Callable
-from typing import Any
-
 from rlmd.contract.events import RunPrepared
 from rlmd.contract.history import History
-from rlmd.contract.masks import NamedValue
-from rlmd.contract.spec import RunSpec
 from rlmd.errors import RunFailure
 from rlmd_worker.masking.inputs import Masks
-from rlmd_worker.masking.prompting import find_named
 from rlmd_worker.tenant import TenantContext
 
 
@@ -30,26 +24,6 @@ def require_recipe_fits(history: History, masks: Masks | None) -> None:
         raise RunFailure("mask_changed", message + "Give the same mask, or make the recipe again.")
 
 
-def named_by_item(
-    spec: RunSpec,
-    field: str,
-    handle: dict[str, Any],
-    shared: dict[str, Any],
-    survey: Callable[[RunSpec], Masks],
-) -> list[NamedValue]:
-    """The values of one of a batch's handles that the batch's spec and `shared` inputs name."""
-    try:
-        masks = survey(spec.model_copy(update={"inputs": {field: handle}}))
-        if not (fault := masks.fault_of(field)):
-            return find_named(spec, shared, masks.vault)
-    except RunFailure as failure:
-        if failure.code not in ("cannot_mask", "input_unavailable"):
-            raise
-        fault = str(failure).removeprefix(f"inputs.{field}: ")
-    message = "The batch's task may name a masked value of any item, so all must be read first."
-    raise RunFailure("cannot_mask", f"{message} {field}: {fault}")
-
-
 def require_named_hidden(masks: Masks | None) -> None:
     """A stand-in in the task would silently match nothing in data that has none."""
     if masks and masks.vault.named and not masks.digests:
@@ -57,10 +31,10 @@ def require_named_hidden(masks: Masks | None) -> None:
         raise RunFailure("cannot_mask", message + "column. Mask the column that may hold it.")
 
 
-def require_tools_shut_out(history: History, tenant: TenantContext, masks: Masks | None) -> None:
+def require_tools_shut_out(history: History, tenant: TenantContext, masks: Masks) -> None:
     """A tool's manifest may grant it the very place where a masked input lies."""
     tools = [tool for name, tool in tenant.extensions.tools.items() if name in history.spec.tools]
-    for where, original in masks.local_originals(tenant.origin.storage) if masks and tools else ():
+    for where, original in masks.local_originals(tenant.origin.storage) if tools else ():
         for tool in tools:
             places = [
                 (tool.folder / each).resolve()

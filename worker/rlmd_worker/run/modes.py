@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from rlmd.contract.events import ContextFolded, RunPrepared, RunQueued
 from rlmd.contract.history import History
@@ -75,8 +76,13 @@ class ReplayRun(RunMode):
 class RecipeBuild(RunMode):
     """Tries an earlier run's code as one script, which the model rewrites if it must."""
 
-    source: History
+    recorded: History
     publishes = False
+
+    @cached_property
+    def source(self) -> History:
+        """A copy, which must not be made before a mask's values are hidden in the log."""
+        return flattened(self.recorded)
 
     def inherited(self) -> RunPrepared | None:
         # The script is tried on the table versions that its run saw.
@@ -110,7 +116,7 @@ class RecipeRun(RunMode):
 def mode_of(queued: RunQueued, recorded: History | None) -> RunMode:
     """`recorded` is the run that this one replays or makes a recipe of."""
     if recorded:
-        return ReplayRun(recorded) if queued.replay_of else RecipeBuild(flattened(recorded))
+        return ReplayRun(recorded) if queued.replay_of else RecipeBuild(recorded)
     if queued.earlier:
         return FollowUp()
     return RecipeRun([queued.plan, *queued.other_plans]) if queued.plan else RunMode()

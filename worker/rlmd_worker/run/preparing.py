@@ -52,8 +52,8 @@ def prepare(
     subject = _subject(history, columns, [*prepared_before(history).sources, *sources])
     recalled = tenant.advice.for_task(subject) if tenant.advice else Recalled()
     shown = {"inputs": hide_in_json(new.spec.inputs, keep=SOURCES)}
-    if context.masks and context.restores:
-        shown["outputs"] = hide_in_outputs(spec.outputs, context.masks.vault)
+    if context.own_masks:
+        shown["outputs"] = hide_in_outputs(spec.outputs, context.own_masks.vault)
     prepared = RunPrepared(
         # uuid4 follows the seed, so two runs must not share one. 53 bits survive any JSON reader.
         seed=secrets.randbits(53),
@@ -83,7 +83,7 @@ def prepare(
         ),
     )
     if context.masks and (masked := context.masks.record()):
-        if context.restores:
+        if context.own_masks:
             vault, prepared.masked = context.masks.vault, masked
             named = [*vault.named, *find_named(history.queued.spec, {}, vault)]
             masked.named = list(dict.fromkeys(named))

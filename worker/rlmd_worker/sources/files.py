@@ -33,7 +33,7 @@ class Origin:
     load_handed_down: Callable[[FileFacts, Path], None]
     uploads: tuple[Files, str] | None = None
     """The store, and the tenant."""
-    stand_ins: Mapping[str, str] = field(default_factory=dict)
+    substitutes: Mapping[str, str] = field(default_factory=dict)
     """Other references to use, as when a service's trajectory is replayed elsewhere."""
     parents: "InputFiles | None" = None
     """A child takes its parent's copies, so that both see the same data."""
@@ -59,14 +59,14 @@ class Origin:
             facts = FileFacts(name=handed[2], size=0, sha256=handed[1])
             self.load_handed_down(facts, folder / facts.name)
             return facts.model_copy(update={"size": (folder / facts.name).stat().st_size})
-        reference = self.stand_ins.get(handle.reference, handle.reference)
+        reference = self.substitutes.get(handle.reference, handle.reference)
         location = self.storage.roots.locate_file(reference)
         name = Path(reference).name if location.kind == "local" else location.name
         return snapshot(self.storage, location, folder, name, stop)
 
     def fetch_folder(self, where: str, handle: FolderHandle, own: Path, stop: Stop) -> InputFolder:
         """Put a snapshot of the folder in `own`, or else the zip that it is to be unpacked from."""
-        reference = self.stand_ins.get(handle.reference, handle.reference)
+        reference = self.substitutes.get(handle.reference, handle.reference)
         under = split_path(handle.under)
         for held in self.parents.folders.values() if self.parents else ():
             if held.reference == handle.reference and under[: len(held.under)] == held.under:

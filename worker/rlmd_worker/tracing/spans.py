@@ -77,10 +77,8 @@ class SpanWriter:
         in_cell = self._write_cell(turn.cell, inside) if turn.cell else inside
         for call in turn.calls:
             self._write_call(history, call, in_cell)
-        for run_id in {
-            each.run_id for each in history.all(ChildStarted) if each.turn == turn.number
-        }:
-            if child := self.load_child(run_id):
+        for started in history.all(ChildStarted):
+            if started.turn == turn.number and (child := self.load_child(started.run_id)):
                 self.write_run(child, in_cell)
         if turn.submission:
             self._write_checks(turn.submission, inside)

@@ -33,7 +33,7 @@ def freeze_files(
             max_bytes -= os.fstat(descriptor).st_size
             if max_bytes < 0:
                 raise Invalid("The files in the folder pass the disk limit; delete some.")
-            if re.search(r"[\x00-\x1f\x7f\\\ud800-\udfff]", name):
+            if not is_plain_name(name):
                 raise Invalid(f"Rename the file {name!r}: it has a backslash or control character.")
             with open(descriptor, "rb", closefd=False) as source:
                 facts = copy_measured(source, target, name, stop)
@@ -44,6 +44,11 @@ def freeze_files(
             if len(files) > MAX_FILES:
                 raise Invalid(f"A run delivers {MAX_FILES} files at most; delete or zip some.")
     return sorted(files, key=lambda file: file.name)
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether a file of this name can be stored with a run."""
+    return not re.search(r"[\x00-\x1f\x7f\\\ud800-\udfff]", name)
 
 
 class _Walk:

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+from rlmd.contract.handles import variable_of
 from rlmd_formats.words import FILLERS, terms_of
 from rlmd_worker.workspace.index import Card, Indexed, Member
 
@@ -73,7 +74,7 @@ def _layout(member: Member, card: Card) -> Hashable:
 
 
 def _weights(member: Member, card: Card, asked: list[str]) -> dict[str, float]:
-    in_name = terms_of(f"{member.input.partition('[')[0]} {member.name}")
+    in_name = terms_of(f"{variable_of(member.input)} {member.name}")
     # A long text holds many words by chance.
     in_values = IN_VALUES / max(1, math.log10(len(card.terms) + 1) - 2)
     found = {}

@@ -28,7 +28,7 @@ INPUTS = "inputs"
 class CallServer(Protocol):
     """The run's host, which lies above this package because its calls use the run's folders."""
 
-    missing: int
+    new_calls: int
 
     def start(
         self, name: str, arguments: dict[str, Any], read_only: bool

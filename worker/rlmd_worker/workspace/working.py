@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rlmd.contract.handles import variable_of
 from rlmd.contract.results import FileFacts
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import Invalid, RunFailure, SandboxUnavailable
@@ -63,7 +64,7 @@ class RunWorkspace:
 
     @property
     def new_calls(self) -> int:
-        return self._sandboxes.host.missing
+        return self._sandboxes.host.new_calls
 
     def reset(self) -> None:
         sandboxes, first = self._sandboxes, self._stages[0]
@@ -118,7 +119,7 @@ class RunWorkspace:
         inputs = self._sandboxes.inputs
         places = {at: file.place for at, file in inputs.by_input.items()}
         places |= {at: folder.place for at, folder in inputs.folders.items()}
-        return [p.partition("/")[0] for at, p in places.items() if at.partition("[")[0] in names]
+        return [p.partition("/")[0] for at, p in places.items() if variable_of(at) in names]
 
     def run_cell(self, code: str, turn: int) -> CellResult:
         if self._sandbox is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from rlmd.contract.events import HostCalled
 from rlmd.errors import HostError, Invalid
 from rlmd_worker.engine.host_functions import HostResult
-from rlmd_worker.workspace.freezing import MAX_DEPTH, MAX_FILES
+from rlmd_worker.workspace.freezing import MAX_DEPTH, MAX_FILES, is_plain_name
 from rlmd_worker.workspace.live_folder import LiveFolder
 
 Stamps = dict[str, tuple[int, int, int]]
@@ -43,12 +43,12 @@ class Changes:
         """Add the changes since `before` to `result`. Returns why some could not be kept."""
         after, fault = self.stamps(), None
         changed = sorted(name for name in after if after[name] != before.get(name))
-        result.removed = sorted(filter(_is_plain, before.keys() - after.keys()))
+        result.removed = sorted(filter(is_plain_name, before.keys() - after.keys()))
         if len(changed) > MAX_FILES:
             return f"changed over {MAX_FILES} files, which is more than a call can keep"
         for name in changed:
             try:
-                if not _is_plain(name):
+                if not is_plain_name(name):
                     raise HostError(f"{name[:200]!r} has a backslash or control character.")
                 result.files.append(self.folder.keep(name))
             except (HostError, Invalid) as error:
@@ -63,7 +63,3 @@ class Changes:
         files = [file for file in logged.files if file.name in due]
         removed = [name for name in logged.removed if name in due]
         self.folder.restore(logged.model_copy(update={"files": files, "removed": removed}))
-
-
-def _is_plain(name: str) -> bool:
-    return not any(c < " " or c in "\\\x7f" or "\ud800" <= c <= "\udfff" for c in name)
