@@ -38,6 +38,12 @@ class Format:
     def may_hold_tables(self) -> bool:
         return bool(self.table or self.parts)
 
+    @property
+    def is_prose(self) -> bool:
+        """A document, or any text that is no table, also within a gzip file."""
+        content = self.inside or self
+        return content.is_document or (content.is_text and not content.table)
+
 
 def _with_parts(suffixes: tuple[str, ...], parts: str) -> Format:
     return Format(suffixes, parts=parts, preview="previews.parts:preview")

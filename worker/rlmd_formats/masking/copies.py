@@ -68,7 +68,7 @@ def mask_file(path: Path, target: Path, masker: Masker, values: ValueWriter) -> 
             raise MaskError("A pivot table in it keeps a masked column. Save its sheets as CSV.")
         if content is registry.PLAIN_TEXT and not _is_prose(path, content, masker):
             raise MaskError("It has a masked column in text that cannot be read as a table.")
-        return Findings(is_prose=content.is_document or (content.is_text and not content.table))
+        return Findings(is_prose=entry.is_prose)
     _write_and_compare(sheets, target, entry)
     return copy.findings
 

@@ -41,7 +41,7 @@ class Masked:
         if not self.mask:
             self.files |= originals
             for name, file in originals.items():  # They may hold another input's masked values.
-                is_prose = registry.format_of(name).is_document
+                is_prose = registry.format_of(name).is_prose
                 self._unsearched[name] = Unsearched(str(file.path), [folder, name], is_prose)
             return
         for name in filter(self.is_of_a_masked_table, originals):
