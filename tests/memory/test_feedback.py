@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from harness.service import KEY
+from harness.service import KEY, wait_for
 from rlmd.cli.evaluation import read_tasks
 from rlmd.cli.task_export import export_tasks
 from rlmd.contract.same_tables import table_digests
@@ -42,6 +42,17 @@ def scope(api, task):
     return Scope(api, task)
 
 
+@pytest.fixture(scope="module")
+def loaded_embedder(api):
+    """A run waits only so long for it, and then finds no example."""
+    new = {"text": "Cars are counted once.", "scope": uuid.uuid4().hex}
+    guideline = api.post("/guidelines", json=new).json()
+    by_meaning = {"query": "automobile", "scope": new["scope"]}
+    wait_for(lambda: api.get("/guidelines", params=by_meaning).json()["items"], 170)
+    api.delete(f"/guidelines/{guideline['id']}")
+
+
+@pytest.mark.usefixtures("loaded_embedder")
 def test_a_correction_reaches_the_same_tables_and_outranks_an_earlier_example(api, scope):
     good, _ = scope.run(REVENUE)
     example = scope.judge(good, "right")
@@ -92,6 +103,7 @@ def test_a_follow_up_is_judged_with_its_conversation_and_goes_with_it(api, scope
     assert api.get("/feedback", params={"scope": scope.name}).json()["items"] == []
 
 
+@pytest.mark.usefixtures("loaded_embedder")
 def test_an_analysts_feedback_reaches_others_only_once_approved(member, scope):
     giver, colleague, admin = member("analyst"), member("analyst"), member("admin")
     run_id, _ = scope.run(REVENUE, caller=giver)
