@@ -2,12 +2,10 @@
 
 import re
 import threading
-import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from rlmd.contract.events import HostCalled
 from rlmd.contract.lakehouses import LakehouseHandle
@@ -68,7 +66,7 @@ class LakehouseSurvey:
             actions = self.actions[entry.name] = self._actions(facts)
             masked.columns |= {f"{entry.name}.{name}": each for name, each in actions.items()}
             for name in (name for name in actions if not _is_nested(facts.columns[name])):
-                results.append(masked.vault.folder / uuid.uuid4().hex)
+                results.append(masked.vault.new_path())
                 sql = f"SELECT DISTINCT {identifier(name)} FROM masked ORDER BY 1"
                 try:
                     table = self.real.table(entry.name, stop)[0]
@@ -125,8 +123,7 @@ class MaskedLakehouse(Lakehouse):
             raise HostError(f"The table {entry.name} cannot be read. {_UNREADABLE}")
         table, source = super().table(name, stop)
         if self._survey.actions[entry.name]:
-            mask: dict[str, Any] = {"patterns": masked.mask, "key": masked.vault.key}
-            return replace(table, mask=mask), source
+            return replace(table, mask=masked.for_queries), source
         return table, source
 
     def copies_to_index(self, text: str, stop: Stop) -> dict[str, tuple[FileFacts, Path]]:
