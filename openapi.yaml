@@ -23,9 +23,9 @@ paths:
           - type: string
             maxLength: 255
           - type: 'null'
-          description: For 24 hours, the same name and content get the same id.
+          description: For 24 hours, a repeat of the request gets the same id.
           title: Idempotency-Key
-        description: For 24 hours, the same name and content get the same id.
+        description: For 24 hours, a repeat of the request gets the same id.
       responses:
         '201':
           description: Successful Response
@@ -320,9 +320,9 @@ paths:
           - type: string
             maxLength: 255
           - type: 'null'
-          description: For 24 hours, a repeat gets the same run.
+          description: For 24 hours, a repeat of the request gets the same id.
           title: Idempotency-Key
-        description: For 24 hours, a repeat gets the same run.
+        description: For 24 hours, a repeat of the request gets the same id.
       - name: prefer
         in: header
         required: false
@@ -953,9 +953,9 @@ paths:
           - type: string
             maxLength: 255
           - type: 'null'
-          description: For 24 hours, a repeat gets the same run.
+          description: For 24 hours, a repeat of the request gets the same id.
           title: Idempotency-Key
-        description: For 24 hours, a repeat gets the same run.
+        description: For 24 hours, a repeat of the request gets the same id.
       - name: prefer
         in: header
         required: false
@@ -2224,9 +2224,9 @@ paths:
           - type: string
             maxLength: 255
           - type: 'null'
-          description: For 24 hours, a repeat gets the same one.
+          description: For 24 hours, a repeat of the request gets the same id.
           title: Idempotency-Key
-        description: For 24 hours, a repeat gets the same one.
+        description: For 24 hours, a repeat of the request gets the same id.
       responses:
         '202':
           description: Successful Response
@@ -5305,7 +5305,7 @@ components:
       - seconds
       title: CellFinished
       type: object
-    Change-Output:
+    Change:
       properties:
         at:
           type: string
@@ -5497,7 +5497,7 @@ components:
           description: A unified diff, which is empty if the scripts are equal.
         changes:
           items:
-            $ref: '#/components/schemas/rlmd__contract__recipe_comparison__Change'
+            $ref: '#/components/schemas/FieldChange'
           type: array
           title: Changes
           description: In the spec, and in what the inputs must be like.
@@ -5591,7 +5591,7 @@ components:
           default: 1
         history:
           items:
-            $ref: '#/components/schemas/rlmd__contract__entries__Change'
+            $ref: '#/components/schemas/Change'
           type: array
           title: History
           default: []
@@ -5851,7 +5851,7 @@ components:
           default: 1
         history:
           items:
-            $ref: '#/components/schemas/rlmd__contract__entries__Change'
+            $ref: '#/components/schemas/Change'
           type: array
           title: History
           default: []
@@ -5974,6 +5974,24 @@ components:
       - text
       title: FeedbackSent
       type: object
+    FieldChange:
+      properties:
+        field:
+          type: string
+          title: Field
+          examples:
+          - inputs.orders.columns.amount
+        old:
+          title: Old
+        new:
+          title: New
+      type: object
+      required:
+      - field
+      - old
+      - new
+      title: FieldChange
+      description: One field that differs. It is null in a version that lacks it.
     FileFacts:
       description: A file's name, size and hash.
       properties:
@@ -6191,7 +6209,7 @@ components:
           default: 1
         history:
           items:
-            $ref: '#/components/schemas/Change-Output'
+            $ref: '#/components/schemas/Change'
           type: array
           title: History
           default: []
@@ -6311,7 +6329,7 @@ components:
           default: 1
         history:
           items:
-            $ref: '#/components/schemas/Change-Output'
+            $ref: '#/components/schemas/Change'
           type: array
           title: History
           default: []
@@ -7226,7 +7244,7 @@ components:
           anyOf:
           - examples:
             - monthly-revenue
-            pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+            pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$
             type: string
           - type: 'null'
           default: null
@@ -7802,7 +7820,7 @@ components:
         name:
           anyOf:
           - type: string
-            pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+            pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$
             examples:
             - monthly-revenue
           - type: 'null'
@@ -7829,7 +7847,7 @@ components:
           anyOf:
           - examples:
             - monthly-revenue
-            pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+            pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$
             type: string
           - type: 'null'
           description: Null takes its name away.
@@ -9947,60 +9965,6 @@ components:
       - loss_reason
       title: WorkbookReport
       description: What a run changed in a workbook, and what became of its formulas.
-    rlmd__contract__entries__Change:
-      properties:
-        at:
-          type: string
-          format: date-time
-          title: At
-        action:
-          type: string
-          enum:
-          - created
-          - imported
-          - edited
-          - merged
-          - promoted
-          - contradicted
-          - pinned
-          - unpinned
-          - retired
-          - restored
-          - approved
-          title: Action
-        run_id:
-          anyOf:
-          - type: string
-          - type: 'null'
-          title: Run Id
-        reason:
-          type: string
-          title: Reason
-      type: object
-      required:
-      - action
-      - run_id
-      - reason
-      title: Change
-      description: One step in an entry's history.
-    rlmd__contract__recipe_comparison__Change:
-      properties:
-        field:
-          type: string
-          title: Field
-          examples:
-          - inputs.orders.columns.amount
-        old:
-          title: Old
-        new:
-          title: New
-      type: object
-      required:
-      - field
-      - old
-      - new
-      title: Change
-      description: One field that differs. It is null in a version that lacks it.
   securitySchemes:
     HTTPBearer:
       type: http

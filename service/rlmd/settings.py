@@ -24,6 +24,7 @@ from rlmd.contract.callers import Role
 from rlmd.contract.databases import DatabaseAddress
 from rlmd.contract.documents import invalid_from
 from rlmd.contract.masks import Mask
+from rlmd.contract.patterns import NAME
 from rlmd.errors import SetupError
 
 DEFAULT = "default"
@@ -45,7 +46,7 @@ def _from_environment(value: object) -> object:
 Secret = Annotated[SecretStr, BeforeValidator(_from_environment), Field(min_length=1)]
 """A secret, written out or as `env:NAME`."""
 
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+Name = Annotated[str, Field(pattern=NAME)]
 
 
 class Section(BaseModel):
@@ -235,7 +236,7 @@ class TenantSettings(Section):
 
 
 class MemorySettings(Section):
-    """How guidelines are mined, merged, retired and shown."""
+    """How guidelines are mined, merged and retired, and how much of memory a run is shown."""
 
     enabled: bool = True
     embedder: str = Field("sentence-transformers/all-MiniLM-L6-v2", description="Or a folder.")

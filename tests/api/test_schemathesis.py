@@ -25,7 +25,7 @@ def test_generated_requests_meet_no_5xx_or_contract_breach(service, tmp_path):
     command = [Path(sys.executable).with_name("schemathesis"), "run", PATH, "--url", service.url]
     command += ["--header", "Authorization: Bearer the-fuzzed-tenants-key", "--seed", "1"]
     command += ["--checks", ",".join(CHECKS), "--max-examples", "6", "--no-color"]
-    # The longest that a route may take: a search waits for a worker, whose embedder may be loading.
+    # The longest that a route may take: a search or a listing waits for a worker's answer.
     command += ["--request-timeout", str(worker_requests.TIMEOUT_S + 10)]
     command += [
         "--phases",

@@ -10,7 +10,7 @@ from harness.service import ForkedPart, Process, environment, free_port, wait_fo
 from rlmd.contract.guidelines import Guideline
 from rlmd.errors import SetupError, Unavailable
 from rlmd.settings import Settings
-from rlmd.store.guidelines import Entries
+from rlmd.store.entries import Entries
 from rlmd.store.suitability import require_suitable
 from rlmd_worker.memory.embedder import Embedder
 from rlmd_worker.memory.index import Index, reach_qdrant

@@ -9,12 +9,12 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from harness.model import cell
+from rlmd.admission.roots import Roots
 from rlmd.admission.skills import installed_skills
 from rlmd.contract.locations import Location
 from rlmd.contract.sources import TableSource
 from rlmd.errors import HostError
 from rlmd.settings import Settings
-from rlmd.store.roots import Roots
 from rlmd_worker.engine.ports import Stop
 from rlmd_worker.sources.connections import SourceContext
 from rlmd_worker.sources.lakehouse.catalog import Entry

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rlmd.admission.roots import Roots
 from rlmd.contract.locations import Location
 from rlmd.contract.sources import Publication
 from rlmd.errors import Invalid, SourceError
 from rlmd.settings import Settings
-from rlmd.store.roots import Roots
 from rlmd_worker.sources.publishing import publish
 from rlmd_worker.sources.storage import Storage
 

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
+from rlmd.admission.roots import Roots
 from rlmd.contract.sources import Publication
 from rlmd.errors import SourceError
 from rlmd.settings import Settings
-from rlmd.store.roots import Roots
 from rlmd_worker.sources import placing
 from rlmd_worker.sources.publishing import publish
 from rlmd_worker.sources.storage import Storage

@@ -8,10 +8,10 @@ import pytest
 
 from harness.identity import ManagedIdentity
 from harness.loopback import Answer, Loopback
+from rlmd.admission.roots import Roots
 from rlmd.contract.locations import Location
 from rlmd.contract.sources import Publication
 from rlmd.settings import Settings
-from rlmd.store.roots import Roots
 from rlmd_worker.engine.ports import Stop
 from rlmd_worker.outbound.credentials import tokens_of
 from rlmd_worker.processes.queries import DeltaSource, Queries

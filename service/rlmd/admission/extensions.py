@@ -11,7 +11,7 @@ import yaml
 from rlmd.admission.skills import installed_skills
 from rlmd.admission.tools import installed_tools
 from rlmd.contract.agents import Agent, laid_over, parse_agent
-from rlmd.contract.documents import validate
+from rlmd.contract.documents import require_known, validate
 from rlmd.contract.handles import BOUND_NAMES
 from rlmd.contract.skills import Skill
 from rlmd.contract.spec import RunSpec
@@ -54,9 +54,7 @@ class Extensions:
             return spec
         fields = spec.model_dump(exclude_unset=True)
         if spec.agent is not None:
-            if spec.agent not in self.agents:
-                known = ", ".join(sorted(self.agents)) or "none"
-                raise Invalid(f"{spec.agent[:80]!r} is unknown (available: {known})", field="agent")
+            require_known("agent", [spec.agent], self.agents)
             fields = laid_over(fields, self.agents[spec.agent].spec)
         if not fields.get("task"):
             raise Invalid("is required, as the agent has none", field="task")

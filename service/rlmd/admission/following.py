@@ -3,14 +3,11 @@
 from rlmd.admission.extensions import Extensions
 from rlmd.contract.events import RunFinished, RunPrepared
 from rlmd.contract.history import History
-from rlmd.contract.spec import RunSpec
+from rlmd.contract.spec import INHERITED_CHOICES, RunSpec
 from rlmd.errors import Conflict, Invalid
 
 MAX_EARLIER_RUNS = 100
-INHERITED = {
-    *("inputs", "json_inputs", "tools", "skills", "skip_skills"),
-    *("model", "sub_model", "engine", "memory"),
-}
+INHERITED = {"inputs", "json_inputs", "tools", *INHERITED_CHOICES}
 
 
 def follow_up(spec: RunSpec, earlier: History, extensions: Extensions) -> tuple[RunSpec, list[str]]:

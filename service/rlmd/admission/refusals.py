@@ -1,13 +1,14 @@
 """The refusals that depend on settings and stored data. They come before a run is queued."""
 
-from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 import httpx
 
 from rlmd.admission.extensions import DECOMPOSE, Extensions
+from rlmd.admission.roots import Roots
 from rlmd.contract.callers import Caller
 from rlmd.contract.databases import DatabaseHandle
+from rlmd.contract.documents import require_known
 from rlmd.contract.handles import CopiedHandle, FileHandle, FolderHandle, find_handles, source_of
 from rlmd.contract.locations import split_path
 from rlmd.contract.masks import HOLDS_REAL_VALUES, NO_SEMANTIC_MODELS
@@ -17,19 +18,18 @@ from rlmd.contract.spec import RunSpec
 from rlmd.contract.unknown_handles import refuse_unknown_handles
 from rlmd.errors import Invalid, RequestError
 from rlmd.settings import Settings, TenantSettings
-from rlmd.store.roots import Roots
 from rlmd.store.store import Store
 from rlmd.store.workers import Workers
 
 
 def check_choices(spec: RunSpec, settings: Settings, extensions: Extensions) -> None:
     """A request can only pick among what the operator has set up."""
-    _require_known("model", [spec.model], settings.models)
-    _require_known("sub_model", [spec.sub_model or spec.model], settings.models)
+    require_known("model", [spec.model], settings.models)
+    require_known("sub_model", [spec.sub_model or spec.model], settings.models)
     if spec.checks.second_model is not None:
-        _require_known("checks.second_opinion", [spec.checks.second_model], settings.models)
+        require_known("checks.second_opinion", [spec.checks.second_model], settings.models)
     choose_skills(spec, (), extensions.skills)
-    _require_known("tools", spec.tools, [*extensions.tools, *extensions.agents, DECOMPOSE])
+    require_known("tools", spec.tools, [*extensions.tools, *extensions.agents, DECOMPOSE])
     if hidden := spec.inputs.keys() & spec.tools:
         raise Invalid("would hide the tool of that name", field=f"inputs.{min(hidden)}")
     if spec.limits.memory_mb > settings.max_memory_mb:
@@ -105,10 +105,3 @@ def _require_database(handle: DatabaseHandle, tenant: TenantSettings) -> None:
     if handle.reference not in tenant.databases:
         choices = ", ".join(sorted(tenant.databases)) or "none"
         raise Invalid(f"must name one of your tenant's databases (available: {choices})")
-
-
-def _require_known(field: str, names: list[str], known: Collection[str]) -> None:
-    for name in names:
-        if name not in known:
-            choices = ", ".join(sorted(known)) or "none"
-            raise Invalid(f"{name[:80]!r} is unknown (available: {choices})", field=field)

@@ -1,6 +1,7 @@
 """Reading a caller's JSON into a model, with errors that name the field."""
 
 import math
+from collections.abc import Collection, Iterable
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -91,6 +92,13 @@ def validate(model: type[Model], value: Any, *, field: str = "") -> Model:
         return model.model_validate(value)
     except ValidationError as error:
         raise invalid_from(error.errors()[0], field) from None
+
+
+def require_known(field: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            choices = ", ".join(sorted(known)) or "none"
+            raise Invalid(f"{name[:80]!r} is unknown (available: {choices})", field=field)
 
 
 def invalid_from(fault: ErrorDetails, parent: str = "") -> Invalid:

@@ -7,11 +7,12 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import BaseModel, Field
 
 from rlmd.contract.documents import FailsFast
+from rlmd.contract.patterns import NAME
 from rlmd.errors import Conflict
 
 MERGES_REMEMBERED = 100
 
-Scope = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+Scope = Annotated[str, Field(pattern=NAME)]
 Text = Annotated[str, Field(min_length=1, max_length=2000, pattern=r"\S")]
 EditedVersion = Annotated[
     int | None, Field(description="The version that you read. If it is not the latest, 409.")
@@ -29,6 +30,12 @@ Action = Literal[
     "restored",
     "approved",
 ]
+
+
+class Imported(BaseModel):
+    """The answer to an import."""
+
+    imported: int
 
 
 class Change(BaseModel):

@@ -73,7 +73,8 @@ class SourceKind:
     """Its reference is a path or a URL, which must lie under one of the tenant's roots."""
     must_exist: bool = True
     needs_azure: bool = False
-    for_children: bool = True
+    publishes: bool = False
+    """A run writes to it, so neither a child run nor an exported task gets it."""
 
 
 SOURCES = {
@@ -101,7 +102,7 @@ SOURCES = {
         "rlmd_worker.sources.destination:Destination",
         cell_class="rlmd_confined.names.destination:Destination",
         must_exist=False,
-        for_children=False,
+        publishes=True,
     ),
 }
 

@@ -1,5 +1,8 @@
 """What the fields' regular expressions ask for, in words."""
 
+NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
+"""Of a tenant, a model's alias, a scope, a recipe and the like."""
+
 _NAME = "must be up to 64 letters, digits, dots, hyphens or underscores, and not start with a sign"
 _CURSOR = "must be the `next` of an earlier page"
 _IDENTIFIER = "must be letters, digits or underscores, and not start with a digit"
@@ -7,8 +10,7 @@ _RULES = {
     r"\S": "must not be blank",
     r"^[^\x00]*$": "must not hold a null character",
     r"^[^\x00-\x1f]*$": "must not hold a line break or another control character",
-    r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$": _NAME,
-    r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$": _NAME,
+    NAME: _NAME,
     r"^[a-z0-9][a-z0-9_-]{0,63}$": (
         "must be up to 64 lower-case letters, digits, hyphens or underscores, "
         "starting with a letter or digit"

@@ -11,7 +11,7 @@ from rlmd.contract.recipes import Version
 _COMPARED = {"spec", "inputs", "calls_models"}
 
 
-class Change(BaseModel):
+class FieldChange(BaseModel):
     """One field that differs. It is null in a version that lacks it."""
 
     field: str = Field(examples=["inputs.orders.columns.amount"])
@@ -25,7 +25,9 @@ class Comparison(BaseModel):
     old: int
     new: int
     script: str = Field(description="A unified diff, which is empty if the scripts are equal.")
-    changes: list[Change] = Field(description="In the spec, and in what the inputs must be like.")
+    changes: list[FieldChange] = Field(
+        description="In the spec, and in what the inputs must be like."
+    )
 
 
 def compare(old: Version, new: Version) -> Comparison:
@@ -50,9 +52,9 @@ def _fields(version: Version) -> dict[str, Any]:
     return fields | {"relies_on": {each.text: True for each in version.relies_on or ()}}
 
 
-def _changes(old: Any, new: Any, field: str) -> Iterator[Change]:
+def _changes(old: Any, new: Any, field: str) -> Iterator[FieldChange]:
     if isinstance(old, dict) and isinstance(new, dict):
         for name in old | new:
             yield from _changes(old.get(name), new.get(name), f"{field}.{name}".lstrip("."))
     elif old != new:
-        yield Change(field=field, old=old, new=new)
+        yield FieldChange(field=field, old=old, new=new)

@@ -14,6 +14,7 @@ from rlmd.contract.documents import Document, FailsFast, validate
 from rlmd.contract.handles import find_handles, kind_of, map_handles
 from rlmd.contract.ids import new_id
 from rlmd.contract.masks import Mask, NamedValue, absent_unless_masked, mask_of
+from rlmd.contract.patterns import NAME
 from rlmd.contract.reliance import Reliance
 from rlmd.contract.sources import FileSource, FolderSource, Source
 from rlmd.contract.spec import RunSpec
@@ -34,7 +35,7 @@ def _check_name(name: str) -> str:
 
 RecipeName = Annotated[
     str,
-    Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$", examples=["monthly-revenue"]),
+    Field(pattern=NAME, examples=["monthly-revenue"]),
     AfterValidator(_check_name),
 ]
 

@@ -2,16 +2,13 @@
 
 from typing import Any
 
-from rlmd.contract.spec import RunSpec
-
-# A follow-up that leaves these out takes them from the run before it, and not from the defaults.
-_INHERITED = {"model", "sub_model", "engine", "skills", "skip_skills", "memory"}
+from rlmd.contract.spec import INHERITED_CHOICES, RunSpec
 
 
 def request_for(spec: RunSpec) -> dict[str, Any]:
     """A logged spec already holds its agent's fields. Its webhook was the first caller's."""
     left_out = {"agent", "webhook"} | ({"task", "outputs"} if spec.recipe else set())
     request = spec.model_dump(exclude_defaults=True, exclude=left_out)
-    request |= spec.model_dump(include=_INHERITED) if spec.follows else {}
+    request |= spec.model_dump(include=INHERITED_CHOICES) if spec.follows else {}
     # Written in full, so that they are seen to be the same as the recipe's own.
     return request | (spec.model_dump(include={"validators"}) if spec.validators else {})

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 import yaml
 from pydantic import Field
 
-from rlmd.contract.documents import Document, validate
+from rlmd.contract.documents import Document, require_known, validate
 from rlmd.contract.spec import RunSpec, ValidatorCode
 from rlmd.errors import Invalid
 
@@ -87,10 +87,8 @@ def parse_skill(markdown: str, default_name: str | None = None) -> Skill:
 
 def choose_skills(spec: RunSpec, kinds: Collection[str], known: Mapping[str, Skill]) -> list[Skill]:
     """`kinds` holds the inputs' lower-case suffixes and handle kinds. Raises Invalid."""
-    for field, names in (("skills", spec.skills or []), ("skip_skills", spec.skip_skills)):
-        if unknown := [name for name in names if name not in known]:
-            available = ", ".join(sorted(known)) or "none"
-            raise Invalid(f"{unknown[0][:80]!r} is unknown (available: {available})", field=field)
+    require_known("skills", spec.skills or [], known)
+    require_known("skip_skills", spec.skip_skills, known)
     chosen = _with_dependencies(spec.skills or [], known, spec.skip_skills)
     task = spec.task.casefold()
     scores = {name: skill.applies_when.score(task, kinds) for name, skill in known.items()}

@@ -14,6 +14,8 @@ from rlmd.contract.syntax import SOURCE_NAME, UNPARSABLE, parse_python
 from rlmd.errors import Invalid
 
 MAX_METADATA_CHARACTERS = 4096
+INHERITED_CHOICES = {"model", "sub_model", "engine", "skills", "skip_skills", "memory"}
+"""A follow-up that leaves these out takes them from the run before it, not from the defaults."""
 
 
 class Limits(Document):

@@ -1,4 +1,4 @@
-"""Chores: work owed to a run after its end, such as archiving. Each is done at least once."""
+"""Chores: work that is owed, such as archiving or a batch's step. Each is done at least once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

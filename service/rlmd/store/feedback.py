@@ -8,7 +8,7 @@ from rlmd.contract.plain_words import is_abstention
 from rlmd.contract.same_tables import table_digests
 from rlmd.errors import Conflict, Invalid, NotFound
 from rlmd.redaction import Redactor
-from rlmd.store.guidelines import Edit
+from rlmd.store.entries import Edit
 from rlmd.store.records import Record, record_key
 from rlmd.store.store import Store
 

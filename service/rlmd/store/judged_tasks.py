@@ -41,7 +41,7 @@ def _standing(newest_first: list[Feedback]) -> Feedback | None:
 def _task_of(history: History, feedback: Feedback) -> EvalTask | None:
     spec, [end] = history.spec, history.all(RunFinished)
     # Testing a model must not write to anyone's destination.
-    publishes = any(not source_of(each).for_children for each in find_handles(spec.inputs).values())
+    publishes = any(source_of(each).publishes for each in find_handles(spec.inputs).values())
     expected = feedback.expected or _without_files(end)
     unanswerable = feedback.verdict == "right" and end.payload is None
     if publishes or not (expected or unanswerable):

@@ -31,8 +31,8 @@ from rlmd.store.batches import Batches
 from rlmd.store.blobs import Blobs
 from rlmd.store.chores import Chores
 from rlmd.store.connection import connect
+from rlmd.store.entries import Entries, Guidelines
 from rlmd.store.files import Files
-from rlmd.store.guidelines import Entries, Guidelines
 from rlmd.store.leases import Leases
 from rlmd.store.logs import Logs
 from rlmd.store.queue import RunQueue

@@ -86,7 +86,7 @@ class Children:
 
         def readable(where: str, handle: Handle) -> dict[str, Any] | None:
             fields = handle.model_dump(by_alias=True, exclude_unset=True)
-            return fields if source_of(handle).for_children else None
+            return None if source_of(handle).publishes else fields
 
         inputs = map_handles(parent.inputs, readable)
         changes = {
@@ -210,7 +210,7 @@ class Children:
                 return handed
             kept = self._context.folder.keep(handle.reference)
             return {"$file": f"{HANDED_DOWN}{kept.sha256}/{kept.name}"}
-        if not source_of(handle).for_children or handle.reference not in own:
+        if source_of(handle).publishes or handle.reference not in own:
             raise HostError(f"{where} cannot be given to a child run.")
         return own[handle.reference].model_dump(by_alias=True, exclude_unset=True)
 

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from redis import RedisError
 
+from rlmd.admission.roots import Roots
 from rlmd.admission.submitting import Admission
 from rlmd.contract.events import (
     CellFinished,
@@ -29,7 +30,6 @@ from rlmd.logs import facts
 from rlmd.store.logs import artifact_key
 from rlmd.store.mask_keys import mask_key
 from rlmd.store.records import Record
-from rlmd.store.roots import Roots
 from rlmd.store.store import Store
 from rlmd_worker.engine.ports import Log, Stop
 from rlmd_worker.memory.finding import Memory

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from rlmd.contract.guidelines import LONGEST_CUE, Guideline
 from rlmd.errors import RunFailure
-from rlmd.store.guidelines import Edit, Guidelines
+from rlmd.store.entries import Edit, Guidelines
 from rlmd.store.store import Store
 from rlmd_worker.engine.prompts import render
 from rlmd_worker.memory.asking import CALL_TIMEOUT_S, ask

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from rlmd.errors import Unavailable
-from rlmd.store.guidelines import Entries
+from rlmd.store.entries import Entries
 from rlmd.store.store import Store
 from rlmd_worker.memory.embedder import Embedder, Vectors
 from rlmd_worker.memory.index import Aspect, Index

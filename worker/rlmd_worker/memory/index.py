@@ -14,7 +14,7 @@ from rlmd.contract.entries import Entry
 from rlmd.contract.guidelines import Guideline
 from rlmd.errors import Unavailable
 from rlmd.settings import Settings
-from rlmd.store.guidelines import Entries
+from rlmd.store.entries import Entries
 from rlmd_worker.memory.embedder import Embedder, Vectors
 
 if TYPE_CHECKING:

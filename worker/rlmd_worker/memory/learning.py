@@ -8,7 +8,7 @@ from functools import cache
 from rlmd.contract.events import FeedbackSent, RunPrepared
 from rlmd.contract.guidelines import Guideline
 from rlmd.contract.history import History
-from rlmd.store.guidelines import Edit, Guidelines
+from rlmd.store.entries import Edit, Guidelines
 from rlmd.store.records import record_key
 from rlmd_worker.engine.failures import failures_of
 from rlmd_worker.engine.prompts import render

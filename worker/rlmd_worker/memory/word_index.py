@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import Any
 
 from rlmd.contract.entries import Entry
-from rlmd.store.guidelines import Entries
+from rlmd.store.entries import Entries
 from rlmd_formats.words import FILLERS, terms_of
 from rlmd_worker.memory.index import Aspect, texts_of
 

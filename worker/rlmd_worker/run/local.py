@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from rlmd.admission.extensions import Extensions
+from rlmd.admission.roots import Roots
 from rlmd.contract.definitions import Definition
 from rlmd.contract.events import (
     ChildFinished,
@@ -30,7 +31,6 @@ from rlmd.contract.run_folder import ARTIFACTS, KEPT, TRAJECTORY
 from rlmd.errors import RunFailure
 from rlmd.keys import local_mask_key
 from rlmd.settings import DEFAULT, Settings
-from rlmd.store.roots import Roots
 from rlmd_worker.engine.ports import Log, Stop
 from rlmd_worker.memory.defining import Glossary
 from rlmd_worker.run.driver import RunDriver

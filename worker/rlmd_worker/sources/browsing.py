@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from rlmd.admission.roots import Roots
 from rlmd.contract.browsing import MOST_LISTED, Listed, Listing
 from rlmd.errors import Invalid, SourceError, Unavailable
 from rlmd.settings import Settings
-from rlmd.store.roots import Roots
 from rlmd_worker.sources.listing import LOG, Folders, Item
 from rlmd_worker.sources.storage import Storage
 

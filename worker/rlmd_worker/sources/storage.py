@@ -10,10 +10,10 @@ from typing import Any
 from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 from obstore.store import AzureStore, ObjectStore, S3Store
 
+from rlmd.admission.roots import Roots
 from rlmd.contract.locations import ONELAKE, Location
 from rlmd.errors import SourceError
 from rlmd.settings import TenantSettings
-from rlmd.store.roots import Roots
 from rlmd_worker.outbound.credentials import STORAGE_SCOPE, Tokens, tokens_of
 
 RETRIES: Any = {"max_retries": 5, "retry_timeout": timedelta(seconds=60)}

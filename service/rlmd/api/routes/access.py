@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from rlmd.api.context import Service, SignedIn, Tenant
+from rlmd.api.parameters import Limit
 from rlmd.api.problems import documented
 from rlmd.contract.audit import Action, AuditEntry
 from rlmd.contract.callers import Role
@@ -67,7 +68,7 @@ def list_audit(
     action: Action | None = None,
     resource: Annotated[str | None, Query(max_length=300)] = None,
     cursor: Annotated[str | None, Query(pattern=r"^[1-9][0-9]{0,14}-[0-9]{1,9}$")] = None,
-    limit: Annotated[int, Query(ge=1, le=500)] = 100,
+    limit: Limit = 100,
 ) -> Page[AuditEntry]:
     """Who did what, newest first. With a filter, a page may be empty and still have a `next`."""
     audit = service.store.audit(tenant)

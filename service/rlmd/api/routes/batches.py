@@ -8,12 +8,14 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
-from fastapi.sse import EventSourceResponse, format_sse_event
+from fastapi.sse import format_sse_event
 from redis import RedisError
 
 from rlmd.api.bodies import documented_body, json_body
 from rlmd.api.context import Asker, Service
+from rlmd.api.parameters import Cursor, IdempotencyKey, Limit
 from rlmd.api.problems import documented
+from rlmd.api.responses import event_stream
 from rlmd.api.watcher import PING, RECHECK_S
 from rlmd.batches import requests
 from rlmd.batches.results import all_results, results_page
@@ -56,13 +58,10 @@ def start_batch(
     service: Service,
     caller: Asker,
     new: Annotated[NewBatch, json_body(NewBatch)],
-    idempotency_key: Annotated[
-        str | None, Header(max_length=255, description="For 24 hours, a repeat gets the same one.")
-    ] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Batch:
     """Run one spec over many inputs. Once this has answered 202, the batch ends."""
-    key = idempotency_key and idempotency_key.strip('"')
-    batch = requests.start_batch(service.store, service.admission, caller, new, key)
+    batch = requests.start_batch(service.store, service.admission, caller, new, idempotency_key)
     response.headers["Location"] = str(request.url_for("get_batch", batch_id=batch.id))
     return batch
 
@@ -71,8 +70,8 @@ def start_batch(
 def list_batches(
     service: Service,
     caller: Asker,
-    cursor: Annotated[str | None, Query(max_length=100)] = None,
-    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+    cursor: Cursor = None,
+    limit: Limit = 50,
 ) -> Page[Batch]:
     """The batches that the caller may see, newest first."""
     return service.store.batches.page(caller, cursor, limit)
@@ -160,8 +159,7 @@ async def stream_batch_events(
                 if event.batch.finished_at:
                     return
 
-    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return EventSourceResponse(stream(), headers=headers)
+    return event_stream(stream())
 
 
 @router.post("/batches/{batch_id}/cancel", responses=documented(404, 409))

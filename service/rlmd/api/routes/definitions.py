@@ -6,14 +6,14 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from rlmd.api.bodies import RawBody, documented_body, documented_lines, json_body
 from rlmd.api.context import Affected, Asker, Service, Tenant
+from rlmd.api.parameters import Cursor, Limit
 from rlmd.api.problems import documented
-from rlmd.api.routes.guidelines import Imported
 from rlmd.contract.definitions import Definition, DefinitionEdit, NewDefinition, term_label
-from rlmd.contract.entries import Scope
+from rlmd.contract.entries import Imported, Scope
 from rlmd.contract.glossaries import parse_glossary
 from rlmd.contract.run import Page
 from rlmd.errors import Conflict
-from rlmd.store.guidelines import Edit, Entries
+from rlmd.store.entries import Edit, Entries
 
 EXAMPLE = {
     "term": "net revenue",
@@ -35,8 +35,8 @@ Own = Annotated[Entries[Definition], Depends(_own_definitions)]
 def list_definitions(
     own: Own,
     scope: Scope | None = None,
-    cursor: Annotated[str | None, Query(max_length=100)] = None,
-    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+    cursor: Cursor = None,
+    limit: Limit = 50,
 ) -> Page[Definition]:
     """Newest first."""
     return own.page(scope, cursor, limit)

@@ -2,18 +2,19 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import StreamingResponse
 
 from rlmd.api.bodies import JSONL, documented_body, json_body
 from rlmd.api.context import Asker, OwnRun, Service, Tenant
+from rlmd.api.parameters import Cursor, Limit
 from rlmd.api.problems import documented
 from rlmd.contract.callers import Caller
 from rlmd.contract.entries import Scope
 from rlmd.contract.feedback import Feedback, NewFeedback, giver_label, run_label
 from rlmd.contract.run import Page
+from rlmd.store.entries import Edit, Entries
 from rlmd.store.feedback import give_feedback
-from rlmd.store.guidelines import Edit, Entries
 from rlmd.store.judged_tasks import judged_tasks
 
 EXAMPLE = {"verdict": "wrong", "comment": "Cancelled orders never count as revenue."}
@@ -60,8 +61,8 @@ def list_feedback(
     own: Own,
     caller: Asker,
     scope: Scope | None = None,
-    cursor: Annotated[str | None, Query(max_length=100)] = None,
-    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+    cursor: Cursor = None,
+    limit: Limit = 50,
 ) -> Page[Feedback]:
     """The verdicts that the caller may see, newest first."""
     return own.page(scope, cursor, limit, _label_in_sight(caller, scope))

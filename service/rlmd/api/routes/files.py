@@ -1,17 +1,17 @@
 """Uploads."""
 
 from collections.abc import AsyncIterator
-from typing import Annotated
 
-from fastapi import APIRouter, Header, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
-from rlmd.api.attachments import BYTES, attachment
 from rlmd.api.bodies import limited
 from rlmd.api.context import Asker, Service
 from rlmd.api.multipart import FilePart
+from rlmd.api.parameters import IdempotencyKey
 from rlmd.api.problems import documented
+from rlmd.api.responses import BYTES, attachment
 from rlmd.errors import TooLarge
 from rlmd.store.files import Upload
 from rlmd.store.upload_keys import first_with_key
@@ -39,12 +39,7 @@ async def upload_file(
     response: Response,
     service: Service,
     caller: Asker,
-    idempotency_key: Annotated[
-        str | None,
-        Header(
-            max_length=255, description="For 24 hours, the same name and content get the same id."
-        ),
-    ] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Upload:
     """Store a file, for use in runs as `{"$file": id}`."""
     await run_in_threadpool(service.store.room.require)

@@ -8,22 +8,17 @@ from pydantic import BaseModel
 
 from rlmd.api.bodies import JSONL, JsonLines, documented_body, documented_lines, json_body
 from rlmd.api.context import Affected, OwnRun, Service, Tenant
+from rlmd.api.parameters import Cursor, Limit
 from rlmd.api.problems import documented
 from rlmd.contract.documents import parse_json, validate
-from rlmd.contract.entries import Scope
+from rlmd.contract.entries import Imported, Scope
 from rlmd.contract.guidelines import FoundGuideline, Guideline, GuidelineEdit, NewGuideline
 from rlmd.contract.history import parse_trajectory
 from rlmd.contract.run import Page
 from rlmd.errors import Conflict, Invalid, RequestError
-from rlmd.store.guidelines import MAX_ENTRIES, Edit, Guidelines
+from rlmd.store.entries import MAX_ENTRIES, Edit, Guidelines
 
 router = APIRouter(tags=["guidelines"], responses=documented(401, 422, 503))
-
-
-class Imported(BaseModel):
-    """The answer to an import."""
-
-    imported: int
 
 
 class Mining(BaseModel):
@@ -45,8 +40,8 @@ def list_guidelines(
     own: Own,
     query: Annotated[str | None, Query(max_length=2000, description="What to look for.")] = None,
     scope: Scope | None = None,
-    cursor: Annotated[str | None, Query(max_length=100)] = None,
-    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+    cursor: Cursor = None,
+    limit: Limit = 50,
 ) -> Page[FoundGuideline]:
     """Newest first, or the best matches for `query`. Retired ones are included."""
     if not query:

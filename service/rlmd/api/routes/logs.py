@@ -6,12 +6,11 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query
 from fastapi.responses import Response, StreamingResponse
-from fastapi.sse import EventSourceResponse
 
-from rlmd.api.attachments import BYTES, attachment
 from rlmd.api.bodies import JSONL
 from rlmd.api.context import OwnRun, Service
 from rlmd.api.problems import documented
+from rlmd.api.responses import BYTES, attachment, event_stream
 from rlmd.batches.caps import as_limits
 from rlmd.contract.events import RunQueued
 from rlmd.contract.repeating import request_for
@@ -40,15 +39,14 @@ async def stream_events(
     if record.finished and seen >= record.events:
         return Response(status_code=204)  # This is how a server tells EventSource to stop.
 
-    # Whole batches of ready-made events, since many streams may share each one.
+    # Whole chunks of ready-made events, since many streams may share each one.
     async def stream() -> AsyncIterator[bytes]:
         with suppress(NotFound):  # The run was deleted.
-            async with aclosing(service.watcher.events(record.id, seen)) as batches:
-                async for batch in batches:
-                    yield batch
+            async with aclosing(service.watcher.events(record.id, seen)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
 
-    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return EventSourceResponse(stream(), headers=headers)
+    return event_stream(stream())
 
 
 @router.get(

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from rlmd.admission.recipes import start_build
 from rlmd.api.bodies import documented_body, json_body
 from rlmd.api.context import Affected, Asker, Service, Tenant
+from rlmd.api.parameters import Cursor, Limit
 from rlmd.api.problems import documented
 from rlmd.contract.documents import validate
 from rlmd.contract.ids import new_id
@@ -60,8 +61,8 @@ def create_recipe(
 def list_recipes(
     service: Service,
     tenant: Tenant,
-    cursor: Annotated[str | None, Query(max_length=100)] = None,
-    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+    cursor: Cursor = None,
+    limit: Limit = 50,
 ) -> Page[Recipe]:
     """The tenant's recipes, newest first."""
     page = service.store.recipes(tenant).page(cursor, limit)

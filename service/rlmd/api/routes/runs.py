@@ -10,6 +10,7 @@ from pydantic import AwareDatetime
 
 from rlmd.api.bodies import documented_body, json_body
 from rlmd.api.context import Asker, Context, OwnRun, Service
+from rlmd.api.parameters import Cursor, IdempotencyKey, Limit
 from rlmd.api.problems import documented, problem
 from rlmd.contract.questions import Reply
 from rlmd.contract.results import Status
@@ -54,10 +55,6 @@ Prefer = Annotated[
         description=f"`wait=N` waits N seconds ({MAX_WAIT_S} at most) for an end or a question."
     ),
 ]
-IdempotencyKey = Annotated[
-    str | None,
-    Header(max_length=255, description="For 24 hours, a repeat gets the same run."),
-]
 
 router = APIRouter(tags=["runs"], responses=documented(401, 422, 503))
 
@@ -77,8 +74,7 @@ async def start_run(
     prefer: Prefer = None,
 ) -> Response:
     """Queue a run. Once this has answered 202, the run ends whatever is killed."""
-    key = idempotency_key and idempotency_key.strip('"')
-    record = await run_in_threadpool(service.admission.submit, caller, spec, key)
+    record = await run_in_threadpool(service.admission.submit, caller, spec, idempotency_key)
     return await _answer(request, service, record, prefer, polling=False)
 
 
@@ -91,8 +87,8 @@ def list_runs(
         list[str] | None,
         Query(max_length=32, description="`name=value`. A run must match every one."),
     ] = None,
-    cursor: Annotated[str | None, Query(max_length=100)] = None,
-    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+    cursor: Cursor = None,
+    limit: Limit = 50,
     parent_id: Annotated[
         str | None, Query(pattern="^run_[0-9a-f]+$", description="List its children instead.")
     ] = None,
@@ -174,8 +170,9 @@ async def replay_run(
     prefer: Prefer = None,
 ) -> Response:
     """Start a run that is served this one's replies. Its `divergences` say where it differs."""
-    key = idempotency_key and idempotency_key.strip('"')
-    replay = await run_in_threadpool(service.admission.replay, caller, _require_root(record), key)
+    replay = await run_in_threadpool(
+        service.admission.replay, caller, _require_root(record), idempotency_key
+    )
     return await _answer(request, service, replay, prefer, polling=False)
 
 

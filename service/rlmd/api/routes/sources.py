@@ -5,11 +5,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from rlmd.admission.roots import Roots
 from rlmd.api.context import Service, Tenant
 from rlmd.api.problems import documented
 from rlmd.contract.browsing import Listed, Listing
 from rlmd.errors import Invalid
-from rlmd.store.roots import Roots
 
 router = APIRouter(tags=["files"], responses=documented(401, 422, 503))
 

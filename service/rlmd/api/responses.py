@@ -1,12 +1,13 @@
-"""Sending a stored file."""
+"""Streamed responses: a stored file, and server-sent events."""
 
 import mimetypes
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
 from fastapi.responses import StreamingResponse
+from fastapi.sse import EventSourceResponse
 
 from rlmd.contract.results import FileFacts
 
@@ -26,3 +27,8 @@ def attachment(file: FileFacts, content: Iterator[bytes]) -> StreamingResponse:
         "X-Content-Type-Options": "nosniff",
     }
     return StreamingResponse(content, headers=headers)
+
+
+def event_stream(chunks: AsyncIterator[bytes]) -> StreamingResponse:
+    unbuffered = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    return EventSourceResponse(chunks, headers=unbuffered)
