@@ -141,6 +141,18 @@ def test_a_commit_that_is_repeated_after_a_kill_writes_nothing(queries, tmp_path
             queries.commit_write(rows, seen, mode, "run_2", Stop())
 
 
+@pytest.mark.parametrize("later", [0, 2, 5])
+def test_a_repeated_commit_finds_its_version_among_others(queries, tmp_path, later):
+    pq.write_table(pa.table({"n": [1]}), rows := tmp_path / "rows.parquet")
+    seen = DeltaSource(str(table := tmp_path / "table"))
+    for _ in range(3):
+        write_deltalake(table, pa.table({"n": [0]}), mode="append")
+    assert queries.commit_write(rows, seen, "append", "run_1", Stop()) == 3
+    for _ in range(later):
+        write_deltalake(table, pa.table({"n": [2]}), mode="append")
+    assert queries.commit_write(rows, seen, "append", "run_1", Stop()) == 3
+
+
 @pytest.mark.parametrize(
     ("values", "kind", "stored"),
     [

@@ -2,6 +2,7 @@
 
 import json
 import socket
+from bisect import bisect_left
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,6 @@ from .paths import open_table
 from .requests import serve_requests
 from .results import BATCH_ROWS
 from .tables import reason
-
-_RECENT_COMMITS = 20
 
 
 def serve(control: socket.socket) -> None:
@@ -90,7 +89,7 @@ def _commit(rows: pq.ParquetFile, table: DeltaTable | None, request: dict[str, A
     """The run's id is the application's, so the table itself knows whether it has the rows."""
     source, mode, run_id = request["table"], request["mode"], request["run_id"]
     if table and table.transaction_version(run_id) is not None:
-        return _version_of(run_id, table)
+        return _version_of(run_id, source, table.version())
     now = (table.version(), table.metadata().id) if table else (None, None)
     if mode != "append" and now != (source["version"], source["table_id"]):
         raise Refused("Someone else has written to it since this run looked, so it is unchanged.")
@@ -108,15 +107,21 @@ def _commit(rows: pq.ParquetFile, table: DeltaTable | None, request: dict[str, A
         commit_properties=commit,
         post_commithook_properties=PostCommitHookProperties(cleanup_expired_logs=False),
     )
-    return _version_of(run_id, table or open_table(source["uri"], None, source["options"]))
+    return table.version() if table else 0
 
 
-def _version_of(run_id: str, table: DeltaTable) -> int:
-    for limit in (_RECENT_COMMITS, None):
-        for commit in table.history(limit):
-            if commit.get("userMetadata") == f"rlmd {run_id}":
-                return int(commit["version"])
-    raise Refused("It has this run's rows, but its log no longer says since which version.")
+def _version_of(run_id: str, source: dict[str, Any], latest: int) -> int:
+    """Not from `history`, which misnumbers its commits when another is made meanwhile."""
+
+    def has_the_rows(version: int) -> bool:
+        table = open_table(source["uri"], version, source["options"])
+        return table.transaction_version(run_id) is not None
+
+    # Back from the latest, since the log may no longer have the earliest.
+    reach = 1
+    while reach < latest and has_the_rows(latest - reach):
+        reach *= 2
+    return bisect_left(range(latest), True, lo=max(latest - reach, 0), key=has_the_rows)
 
 
 def _reader(rows: pq.ParquetFile, table: DeltaTable | None) -> pa.RecordBatchReader:
