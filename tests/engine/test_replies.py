@@ -143,7 +143,7 @@ def test_a_reply_without_code_says_so(content):
 
 @pytest.mark.parametrize(
     "code",
-    ["f(" * 5_000, "-" * 20_000 + "f()", "f()" + "+1" * 20_000, "f('\ud800')", "f(\0)"],
+    ["f(" * 5_000, "-" * 20_000 + "f()", "f()" + "+1" * 200_000, "f('\ud800')", "f(\0)"],
     ids=["brackets", "signs", "sums", "surrogate", "null"],
 )
 def test_an_untagged_block_that_breaks_the_parser_is_not_code(code):

@@ -33,7 +33,7 @@ def test_a_native_allocation_failure_counts_as_memory(open_box):
     "code",
     [
         "mmap.mmap(-1, 2**20)",
-        "os.memfd_create('m')",
+        "assert ctypes.CDLL(None).memfd_create(b'm', 0) < 0; raise OSError(38, os.strerror(38))",
         "open('/dev/zero', 'r+b')",
         "assert ctypes.CDLL(None).shmget(0, 2**20, 0o600) < 0; raise OSError(38, os.strerror(38))",
     ],

@@ -45,7 +45,7 @@ def main() -> None:
     try:
         # Not select, since the worker's descriptors keep their high numbers here.
         waiting = select.poll()
-        for descriptor in (channel, os.pidfd_open(program)):
+        for descriptor in (channel, privileges.open_pidfd(program)):
             waiting.register(descriptor, select.POLLIN)
         waiting.poll()
     finally:

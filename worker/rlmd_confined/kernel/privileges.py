@@ -1,4 +1,4 @@
-"""The system calls with which a process confines itself.
+"""The system calls with which a process confines itself, or keeps hold of another.
 
 The launcher loads this for every program that it starts, so it imports next to nothing.
 """
@@ -18,6 +18,11 @@ _PR_SET_NO_NEW_PRIVS = 38
 _SECCOMP_MODE_FILTER = 2
 _CAPABILITY_VERSION_3 = 0x20080522
 _BPF_INSTRUCTION_BYTES = 8
+_MFD_CLOEXEC = 1
+# Some builds of Python, such as conda's, lack pidfds and memfds. These numbers are alike on all
+# architectures.
+_PIDFD_SEND_SIGNAL = 424
+_PIDFD_OPEN = 434
 _LANDLOCK_ADD_RULE = 445
 _LANDLOCK_RESTRICT_SELF = 446
 _LANDLOCK_RULE_PATH_BENEATH = 1
@@ -35,8 +40,25 @@ def give_up() -> None:
     os.close(score)
     lower_limit(resource.RLIMIT_CORE, 1)  # Unlike 0, 1 also stops dumps that go to a program.
     _call("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24))
-    prctl(_PR_SET_PDEATHSIG, SIGKILL)
+    die_with_parent()
     prctl(_PR_SET_NO_NEW_PRIVS, 1)
+
+
+def die_with_parent() -> None:
+    prctl(_PR_SET_PDEATHSIG, SIGKILL)
+
+
+def open_pidfd(pid: int) -> int:
+    return _call("syscall", _PIDFD_OPEN, pid, 0)
+
+
+def signal_pidfd(pidfd: int, number: int) -> None:
+    """Does nothing to a process that has ended."""
+    libc.syscall(_PIDFD_SEND_SIGNAL, pidfd, number, None, 0)
+
+
+def open_memory_file() -> int:
+    return _call("memfd_create", b"program", _MFD_CLOEXEC)
 
 
 def lower_limit(kind: int, limit: int) -> None:
@@ -72,7 +94,9 @@ def prctl(option: int, first: int, second: int | bytes = 0) -> None:
     _call("prctl", option, first, second, 0, 0)
 
 
-def _call(name: str, *arguments: int | bytes) -> None:
+def _call(name: str, *arguments: int | bytes) -> int:
     words = (ctypes.c_ulong(each) if isinstance(each, int) else each for each in arguments)
-    if getattr(libc, name)(*words) != 0:
+    result: int = getattr(libc, name)(*words)
+    if result < 0:
         raise OSError(ctypes.get_errno(), f"{name} failed: {os.strerror(ctypes.get_errno())}")
+    return result

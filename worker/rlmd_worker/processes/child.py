@@ -1,7 +1,6 @@
 """One forked process, and the descriptors and temporary folder that go with it."""
 
 import contextlib
-import ctypes
 import os
 import select
 import signal
@@ -13,14 +12,11 @@ from pathlib import Path
 
 from rlmd.errors import SandboxUnavailable
 from rlmd_confined.kernel.grant import Grant
-from rlmd_confined.kernel.privileges import libc
+from rlmd_confined.kernel.privileges import open_pidfd, signal_pidfd
 from rlmd_worker.processes.fork_server import ForkServer
 from rlmd_worker.processes.meter import Meter
 from rlmd_worker.processes.scratch import Scratch, remove_tree
 
-# Called by number, since some builds of Python lack them. They are alike on all architectures.
-_PIDFD_SEND_SIGNAL = 424
-_PIDFD_OPEN = 434
 _CPUCLOCK_SCHED = 2
 
 
@@ -44,13 +40,15 @@ class Child:
             ours.callback(os.close, self.output)
             theirs.callback(os.close, their_output)
             self.pid = server.fork(their_channel.fileno(), their_output, self.temp)
-            self._pidfd: int = libc.syscall(_PIDFD_OPEN, self.pid, 0)
-            if self._pidfd < 0:
-                reason = os.strerror(ctypes.get_errno())
+            try:
+                self._pidfd = open_pidfd(self.pid)
+            except OSError as error:
                 self.channel.close()  # The child exits on seeing this.
                 theirs.close()
                 server.reap(self.pid)
-                raise SandboxUnavailable(f"pidfd_open failed: {reason}")
+                raise SandboxUnavailable(
+                    f"pidfd_open failed: {os.strerror(error.errno or 0)}"
+                ) from None
             ours.callback(os.close, self._pidfd)
             self._resources = ours.pop_all()
         self.channel.setblocking(False)
@@ -83,7 +81,7 @@ class Child:
     def signal(self, number: int) -> None:
         with self._lock:
             if self._code is None:
-                libc.syscall(_PIDFD_SEND_SIGNAL, self._pidfd, number, None, 0)
+                signal_pidfd(self._pidfd, number)
 
     def has_ended(self, within_s: float | None = 0) -> bool:
         if self._code is not None:

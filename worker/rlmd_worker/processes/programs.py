@@ -17,6 +17,7 @@ import psutil
 
 from rlmd_confined.kernel.file_rules import Ruleset, landlock_abi
 from rlmd_confined.kernel.grant import MIB, Grant
+from rlmd_confined.kernel.privileges import open_memory_file
 from rlmd_confined.kernel.syscall_rules import compiled_filter
 from rlmd_worker.engine.ports import Stop
 from rlmd_worker.processes.fork_server import PACKAGES_ROOT
@@ -121,7 +122,7 @@ def _environment(program: Program, temp: Path) -> dict[str, str]:
 @contextlib.contextmanager
 def _in_memory(content: bytes) -> Iterator[int]:
     """Read-only, since a program could otherwise fill it with memory that no meter sees."""
-    with os.fdopen(os.memfd_create("program"), "wb") as file:
+    with os.fdopen(open_memory_file(), "wb") as file:
         file.write(content)
         file.flush()
         os.fchmod(file.fileno(), 0o400)
