@@ -3,13 +3,13 @@
 import contextlib
 import os
 import re
-import shutil
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from rlmd.shares import is_within_share
+from rlmd.store.disks import free_bytes
 from rlmd_confined.kernel.grant import MIB, Grant
 from rlmd_worker.processes.cores import CORES, keep_on
 
@@ -104,9 +104,7 @@ class Meter:
 
 def _crowds_the_disk(written: int, folder: Path) -> bool:
     with contextlib.suppress(FileNotFoundError):
-        return written > _LITTLE_BYTES and not is_within_share(
-            written, shutil.disk_usage(folder).free
-        )
+        return written > _LITTLE_BYTES and not is_within_share(written, free_bytes(folder))
     return False
 
 
