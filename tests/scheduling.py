@@ -24,6 +24,7 @@ GROUPS = {
         "client/test_conversations.py",
         "deploy/",
         "lakehouse/",
+        "models/test_pooled.py",
         "semantic_models/",
         "storage/test_review_example.py",
     ),

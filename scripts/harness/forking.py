@@ -27,8 +27,8 @@ PRELOADED = [
     "openai.resources",  # litellm imports it during the first call.
 ]
 
-_forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(PRELOADED)
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(PRELOADED)
 
 
 class Fork(psutil.Process):
@@ -46,7 +46,7 @@ class Fork(psutil.Process):
         given = (list(map(str, arguments)), folder, dict(variables), stdout, stderr, before)
         stdout.touch()
         stderr.touch()
-        self._child = _forks.Process(target=_become_rlmd, args=given, daemon=True)
+        self._child = FORKS.Process(target=_become_rlmd, args=given, daemon=True)
         self._child.start()
         super().__init__(self._child.pid)
 
@@ -95,6 +95,7 @@ def _become_rlmd(
 ) -> None:
     from rlmd.cli.main import main
 
+    multiprocessing.current_process().daemon = False  # Or it could start no process this way.
     gc.freeze()  # Or a collection would copy every page that the fork shares.
     for path, stream in ((stdout, sys.stdout), (stderr, sys.stderr)):
         with path.open("ab") as file:

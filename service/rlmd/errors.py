@@ -88,6 +88,14 @@ class RunFailure(RlmdError):
         super().__init__(message)
         self.code = code
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """For passing between processes. Unpickling would otherwise word the message twice."""
+        return _blank_failure, (type(self), str(self)), vars(self)
+
+
+def _blank_failure(kind: type[RunFailure], message: str) -> RunFailure:
+    return kind.__new__(kind, message)
+
 
 class SandboxUnavailable(RunFailure):
     """No sandbox could be started for the run."""

@@ -10,7 +10,7 @@ from rlmd.settings import MemorySettings, ModelSettings
 from rlmd.store.counters import read_counts
 from rlmd_worker.memory.cueing import CueWriter
 from rlmd_worker.memory.finding import Memory
-from rlmd_worker.models.catalog import ModelCatalog
+from rlmd_worker.models.catalog import local_models
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def write_cues(store, model):
     own = ModelSettings(model="openai/scripted", api_base=model.url, api_key="none", retries=0)
     store.settings.models["default"] = own
     redact = Redactor(store.settings)
-    with ModelCatalog(store.settings.models, redact) as models:
+    with local_models(store.settings.models, redact) as models:
         writer = CueWriter(store, SimpleNamespace(models=models, redact=redact))
         yield lambda: [writer.keep_up() for _ in range(4)]
 

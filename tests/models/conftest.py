@@ -3,7 +3,7 @@ import pytest
 from harness.model import ScriptedModel
 from rlmd.settings import ModelSettings
 from rlmd_worker.models import adapter
-from rlmd_worker.models.catalog import ModelCatalog
+from rlmd_worker.models.catalog import local_models
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def catalog_of(provider):
     def build(**aliases):
         shared = {"model": "openai/gpt-4o", "api_base": provider.url, "api_key": "sk-secret"}
         models = {alias: ModelSettings(**shared | own) for alias, own in aliases.items()}
-        return ModelCatalog(models, lambda text: text.replace("sk-secret", "[redacted]"))
+        return local_models(models, lambda text: text.replace("sk-secret", "[redacted]"))
 
     return build
 

@@ -6,11 +6,9 @@ import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
 
 import litellm
 import pytest
-from litellm import Logging
 
 from harness.model import Reply
 from harness.service import wait_for
@@ -184,12 +182,12 @@ logging.basicConfig(level=logging.INFO)
 
 from rlmd.errors import ModelFailure
 from rlmd.settings import ModelSettings
-from rlmd_worker.models.catalog import ModelCatalog
+from rlmd_worker.models.catalog import local_models
 from rlmd_worker.engine.ports import Message, Stop
 
 names = ["openai/gpt-4o", "openai/llama-3-8b", "anthropic/claude-sonnet-4-5"]
 models = {name: ModelSettings(model=name, api_base=sys.argv[1], api_key="key") for name in names}
-with ModelCatalog(models, str) as catalog:
+with local_models(models, str) as catalog:
     for name in names:
         for text in ("refuse me", "answer me"):
             try:
@@ -216,17 +214,16 @@ def test_litellm_keeps_no_record_of_a_call_once_the_next_has_ended(
 ):
     records, send = [], litellm.acompletion
 
-    async def send_with_a_record(**arguments):
-        record = Logging(name, arguments["messages"], False, "acompletion", datetime.now(), "", "")
-        records.append(weakref.ref(record))
-        return await send(**arguments, litellm_logging_obj=record)
+    async def send_and_watch(**arguments):
+        records.append(weakref.ref(arguments["litellm_logging_obj"]))
+        return await send(**arguments)
 
     def is_forgotten():
         gc.collect()
         return all(record() is None for record in records[:-1])
 
     model = model_of(name)
-    monkeypatch.setattr(litellm, "acompletion", send_with_a_record)
+    monkeypatch.setattr(litellm, "acompletion", send_and_watch)
     for _ in range(3):
         ask(model)
     assert len(records) == 3

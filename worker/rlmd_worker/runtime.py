@@ -10,8 +10,9 @@ from pathlib import Path
 from rlmd.redaction import Redactor
 from rlmd.settings import Settings
 from rlmd.shares import FairShare
-from rlmd_worker.models.catalog import ModelCatalog
+from rlmd_worker.models.catalog import ModelCatalog, local_models
 from rlmd_worker.models.concurrency import provider_limits
+from rlmd_worker.models.pooled import CallServer, pooled_models
 from rlmd_worker.processes.pool import SandboxPool
 from rlmd_worker.processes.queries import Queries
 from rlmd_worker.processes.scratch import Scratch
@@ -38,14 +39,20 @@ class Runtime:
 
 
 @contextmanager
-def open_runtime(settings: Settings, parent: Path) -> Iterator[Runtime]:
+def open_runtime(
+    settings: Settings, parent: Path, call_server: CallServer | None = None
+) -> Iterator[Runtime]:
+    """Without a `call_server`, models are called from this process."""
     with ExitStack() as stack:
         scratch = stack.enter_context(closing(Scratch(parent))).folder
         pool = SandboxPool(parent, settings.sandbox_libraries)
         stack.callback(pool.close)
         with ThreadPoolExecutor(1) as helper:
             # Each takes seconds, so litellm loads while the fork server does.
-            loading = helper.submit(ModelCatalog, settings.models, Redactor(settings))
+            if call_server:
+                loading = helper.submit(pooled_models, call_server)
+            else:
+                loading = helper.submit(local_models, settings.models, Redactor(settings))
             pool.start()
             models = stack.enter_context(loading.result())
         queries = stack.enter_context(closing(Queries(settings, scratch)))

@@ -116,7 +116,7 @@ def try_model(settings: Settings) -> str:
     settings.require_model()
 
     from rlmd_worker.engine.ports import Message, Stop
-    from rlmd_worker.models.catalog import ModelCatalog
+    from rlmd_worker.models.catalog import local_models
 
     alias = DEFAULT if DEFAULT in settings.models else next(iter(settings.models))
     chosen = settings.models[alias]
@@ -124,7 +124,7 @@ def try_model(settings: Settings) -> str:
         update={"retries": 0, "timeout_s": min(chosen.timeout_s, MODEL_TIMEOUT_S)}
     )
     try:
-        with ModelCatalog({alias: once}, Redactor(settings)) as catalog:
+        with local_models({alias: once}, Redactor(settings)) as catalog:
             model = catalog.get(alias)
             # The usual limit, since a reasoning model may refuse a small one.
             model.complete([Message("user", "Reply with OK.")], model.max_output_tokens, Stop())

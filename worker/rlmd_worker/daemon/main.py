@@ -8,10 +8,10 @@ import signal
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
-from queue import SimpleQueue
 
 from redis import RedisError
 
@@ -37,6 +37,7 @@ from rlmd_worker.daemon.webhooks import deliver_batch_webhook, deliver_webhook
 from rlmd_worker.memory.cueing import CueWriter
 from rlmd_worker.memory.finding import Memory
 from rlmd_worker.memory.mining import Miner
+from rlmd_worker.models.pooled import CallServer
 from rlmd_worker.outbound.graph import groups_of
 from rlmd_worker.runtime import Runtime, open_runtime
 from rlmd_worker.sources.browsing import list_folder
@@ -44,6 +45,7 @@ from rlmd_worker.sources.browsing import list_folder
 logger = logging.getLogger(__name__)
 
 GRACE_S = 5
+WATCH_EVERY_S = 0.05
 CHORE_HOLD_S = 30
 MINING_HOLD_S = 600
 WEBHOOK_SENDERS = 32
@@ -54,19 +56,23 @@ REQUEST_SERVERS = 2
 
 def run_worker(settings: Settings) -> None:
     settings.require_model()
-    store = Store(settings)
-    admission = Admission(store)
-    if settings.redis_url:
-        # A container's first process gets only the signals that it handles.
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-        wait_until_suitable(store.redis)
-    with open_runtime(settings, settings.data_dir / "scratch") as runtime:
-        gc.freeze()  # Or each full collection walks all of litellm while every run waits.
-        Worker(store, admission, runtime).run()
+    with closing(CallServer(settings)) as call_server:
+        store = Store(settings)
+        admission = Admission(store)
+        if settings.redis_url:
+            # A container's first process gets only the signals that it handles.
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+            wait_until_suitable(store.redis)
+        with open_runtime(settings, settings.data_dir / "scratch", call_server) as runtime:
+            gc.freeze()  # Or each full collection walks every module while every run waits.
+            Worker(store, admission, runtime).run(can_work=lambda: call_server.alive)
+        if not call_server.alive:
+            logger.error("The process that holds the models died, so the worker has stopped.")
+            sys.exit(1)
 
 
 class Worker:
-    """Runs a worker's background threads until a signal stops it."""
+    """Runs a worker's background threads until a signal stops it, or it can no longer work."""
 
     def __init__(self, store: Store, admission: Admission, runtime: Runtime) -> None:
         self._name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
@@ -78,11 +84,11 @@ class Worker:
         context = WorkerContext(self._name, store, admission, self._memory, self._closing)
         self._slots = Slots(context, runtime)
 
-    def run(self) -> None:
+    def run(self, can_work: Callable[[], bool]) -> None:
         store, keeper = self._store, Keeper(self._store, self._slots)
-        signals: SimpleQueue[int] = SimpleQueue()  # The one queue that a handler may use.
+        signals: list[int] = []
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda received, _: signals.put(received))
+            signal.signal(number, lambda received, _: signals.append(received))
         self._repeat(0.2, keeper.renew_leases)
         self._repeat(1, keeper.recover_runs)
         self._repeat(1, self._report)
@@ -113,7 +119,8 @@ class Worker:
         if days := store.settings.retention_days:
             self._repeat(min(days * 86_400 / 4, 600), partial(expire, store, days))
         logger.info("The worker is taking runs.", extra=facts(worker=self._name))
-        signals.get()
+        while can_work() and not signals:
+            time.sleep(WATCH_EVERY_S)
         self._closing.set()
         with suppress(RedisError):
             store.workers.withdraw(self._name)

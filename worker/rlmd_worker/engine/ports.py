@@ -71,10 +71,14 @@ class Stop:
         """The time, on the monotonic clock, up to which the run is certainly this worker's."""
         self._trusted_until = moment
 
+    @property
+    def trusted_until(self) -> float:
+        own = 0 if self._reason else self._trusted_until
+        return min(own, self._parent.trusted_until) if self._parent else own
+
     def may_act(self) -> bool:
         """False after a stall, until it is known that no other worker has taken over."""
-        trusted = time.monotonic() < self._trusted_until and not self._reason
-        return trusted and (self._parent is None or self._parent.may_act())
+        return time.monotonic() < self.trusted_until
 
     @contextmanager
     def holding(self, semaphore: threading.Semaphore) -> Iterator[None]:

@@ -1,15 +1,13 @@
 """The `Model` port over litellm, with our own retries, timeouts and accounts."""
 
 import asyncio
-import json
+import atexit
 import logging
-import math
 import random
 import re
 import warnings
 from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -29,9 +27,10 @@ from rlmd.errors import (
 )
 from rlmd.settings import ModelSettings
 from rlmd_worker.engine.ports import REFUSED, Completion, Message, OnRetry, Stop
-from rlmd_worker.models.faults import ProviderFault, is_about_token_counts, read_fault
+from rlmd_worker.models.faults import ProviderFault, read_fault
 from rlmd_worker.models.lease_gate import current_stop, wait_for_lease
 from rlmd_worker.models.profile import ModelProfile
+from rlmd_worker.models.sending import send
 from rlmd_worker.models.sign_in import FABRIC, Access, SignIn, litellm_name
 from rlmd_worker.models.thinking import thinking_budget, with_room_to_answer
 from rlmd_worker.models.tokens import cache_reads, credible_usage, estimate_prompt
@@ -49,23 +48,45 @@ _BACKOFF = tenacity.wait_exponential(multiplier=0.5, max=30)
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-@cache
-def prepare_litellm() -> None:
-    """Silences litellm, and runs a mock call so that no real one waits for its lazy imports."""
+def litellm_models(
+    models: Mapping[str, ModelSettings], redact: Callable[[str], str], closed: Stop
+) -> dict[tuple[str, str | None], "LiteLLMModel"]:
+    _silence_litellm()
+    return {
+        (alias, effort): LiteLLMModel(alias, settings, effort, redact, closed)
+        for alias, settings in models.items()
+        for effort in (None, "high")
+    }
+
+
+def _silence_litellm() -> None:
     litellm.suppress_debug_info = True
     litellm.disable_hf_tokenizer_download = True
     for name in ("LiteLLM", "LiteLLM Proxy", "LiteLLM Router"):
         logging.getLogger(name).disabled = True
     logging.getLogger("httpx").setLevel(logging.WARNING)  # It logs URLs, which may hold a key.
     warnings.filterwarnings("ignore", r"Items? .* the `ReadOnly` qualifier|Pydantic serializer")
-    mock_call = litellm.acompletion(
-        model="openai/gpt-4o",
-        messages=[{"role": "user", "content": "Ready?"}],
-        mock_response="Ready.",
-        api_base="http://127.0.0.1",
-        api_key="unused",
+
+
+async def warm_up() -> None:
+    """A mock call, so that no real one waits for litellm's lazy imports."""
+    await send(
+        {
+            "model": "openai/gpt-4o",
+            "messages": [{"role": "user", "content": "Ready?"}],
+            "mock_response": "Ready.",
+            "api_base": "http://127.0.0.1",
+            "api_key": "unused",
+        }
     )
-    run_until_stopped(mock_call, lambda: None)
+
+
+@cache
+def prepare_shared_loop() -> None:
+    """For a process that calls `complete`."""
+    run_until_stopped(warm_up(), lambda: None)
+    # litellm closes its connections at exit too, but from another loop, which prints errors.
+    atexit.register(lambda: run_until_stopped(litellm.close_litellm_async_clients(), lambda: None))
 
 
 class LiteLLMModel:
@@ -124,27 +145,13 @@ class LiteLLMModel:
                 on_retry(retries.popleft())
 
         check()
-        max_tokens = self._within_known_window(messages, max_tokens)
-        asking = self._ask_with_retries(messages, max_tokens, stop, retries.append)
-        result = run_until_stopped(asking, check)
+        result = run_until_stopped(self.ask(messages, max_tokens, stop, retries.append), check)
         tell_retries()
         if isinstance(result, RunFailure):
             raise result
         return result
 
-    def _within_known_window(self, messages: Sequence[Message], max_tokens: int) -> int:
-        """Some servers drop the start of a long prompt, the task included, and say nothing."""
-        if not (window := self._profile.window):
-            return max_tokens
-        prompt = estimate_prompt(messages)
-        if window - prompt < min(max_tokens, window * REPLY_SHARE_OF_WINDOW):
-            raise ContextOverflow(
-                f"The prompt is too long for the model '{self._alias}': about {prompt:,} tokens "
-                f"leave no room to reply in its context_window of {window:,}."
-            )
-        return min(max_tokens, window - prompt)
-
-    async def _ask_with_retries(
+    async def ask(
         self, messages: Sequence[Message], max_tokens: int, stop: Stop, on_retry: OnRetry
     ) -> Completion | RunFailure:
         """A failure is returned, not raised, so that nothing that holds a key is chained to it."""
@@ -157,7 +164,10 @@ class LiteLLMModel:
             reraise=True,
         )
         try:
+            max_tokens = self._within_known_window(messages, max_tokens)
             return await retrying(self._ask_with_effort, messages, max_tokens)
+        except ContextOverflow as overflow:
+            return overflow
         except ProviderFault as fault:
             return self._explain(fault, retrying.statistics["attempt_number"])
         except SourceError as error:
@@ -167,6 +177,18 @@ class LiteLLMModel:
         except TimeoutError:
             seconds = self._settings.timeout_s
             return ModelTimeout(f"The model '{self._alias}' did not answer within {seconds:g} s.")
+
+    def _within_known_window(self, messages: Sequence[Message], max_tokens: int) -> int:
+        """Some servers drop the start of a long prompt, the task included, and say nothing."""
+        if not (window := self._profile.window):
+            return max_tokens
+        prompt = estimate_prompt(messages)
+        if window - prompt < min(max_tokens, window * REPLY_SHARE_OF_WINDOW):
+            raise ContextOverflow(
+                f"The prompt is too long for the model '{self._alias}': about {prompt:,} tokens "
+                f"leave no room to reply in its context_window of {window:,}."
+            )
+        return min(max_tokens, window - prompt)
 
     async def _ask_with_effort(self, messages: Sequence[Message], max_tokens: int) -> Completion:
         effort = self._effort
@@ -202,7 +224,7 @@ class LiteLLMModel:
         await wait_for_lease()  # Waiting here holds no connection, and is not timed.
         async with asyncio.timeout(self._settings.timeout_s):
             try:
-                response = await _send(arguments | access.arguments | own)
+                response = await send(arguments | access.arguments | own)
             except Exception as error:  # litellm's errors have no common parent.
                 fault = read_fault(error)
                 if fault.is_cut_reply:
@@ -278,25 +300,6 @@ class LiteLLMModel:
             whose = f"rlmd's own credential ({self._own_credential()}), not your sign-in"
             message = f"The model's provider refused {whose}. {message}"
         return ModelFailure(message)
-
-
-async def _send(arguments: dict[str, Any]) -> Any:
-    """litellm rejects a whole reply for a count such as 10.5. We round the count up instead."""
-    bodies: list[str] = []
-
-    def note_body(call: dict[str, Any]) -> None:
-        if isinstance(body := call.get("original_response"), str):
-            bodies.append(body)
-
-    try:
-        return await litellm.acompletion(**arguments, logger_fn=note_body)
-    except Exception as error:
-        if is_about_token_counts(error):
-            # A body that is not in OpenAI's format leaves the error as it is.
-            with suppress(LookupError, TypeError, ValueError, OverflowError):
-                reply = json.loads(bodies[0], parse_float=lambda text: math.ceil(float(text)))
-                return litellm.ModelResponse(choices=reply["choices"], usage=reply["usage"])
-        raise
 
 
 def _fixed_arguments(settings: ModelSettings, profile: ModelProfile) -> dict[str, Any]:
