@@ -3,6 +3,7 @@
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -74,7 +75,7 @@ def test_a_full_disk_fails_clearly_and_corrupts_nothing(model, task, tmp_path, s
             # Redis may be restarting, and then there is a problem but no run.
             return wait_for(lambda: (run := api.result(run_id)).get("outcome") and run, 100)
 
-        for megabytes in (30, 60):  # Too much for the blob store, then for the frozen copy.
+        for megabytes in (23, 35):  # Too much for the blob store, then for the frozen copy.
             run = ending_of(f"open('b', 'wb').write(b'x' * {megabytes}_000_000); SUBMIT(1)")
             assert (run["status"], run["error"]["code"]) == ("failed", "storage_full")
         filled = ending_of(
@@ -85,3 +86,14 @@ def test_a_full_disk_fails_clearly_and_corrupts_nothing(model, task, tmp_path, s
         assert api.get(earlier["artifacts"][0]["url"]).text == "kept"
         inputs = {"a": api.upload("a.txt", b"fits")}
         assert api.run(task("SUBMIT(a.read_text())", inputs=inputs).spec)["status"] == "succeeded"
+
+        redis, hanging = served.part("redis"), task(Reply(hang=True))
+        run_id = api.submit(hanging.spec)
+        wait_for(lambda: hanging.requests)
+        with suppress(OSError), (small_disk / "other").open("wb", buffering=0) as other:
+            while other.write(bytes(2**16)):
+                pass
+        assert api.get("/readyz").json()["code"] == "storage_full"
+        assert api.post(f"/runs/{run_id}/cancel").json()["status"] == "cancelled"
+        assert api.delete(f"/runs/{run_id}").status_code == 204
+        assert living([redis])

@@ -65,6 +65,8 @@ def _rewrite(redis: Redis, file: AppendOnlyFile | None) -> bool:
     after: Any
     while _is_rewriting(after := redis.info()):
         time.sleep(0.1)
+    if file:
+        file.set_room_aside()  # At once, since the old file took its room with it.
     if after.get("aof_last_bgrewrite_status") == "err":
         logger.warning("Redis failed to rewrite its append-only file; its log has the cause.")
         return False

@@ -21,6 +21,7 @@ from rlmd.batches.steps import STEP_S, drive_batch
 from rlmd.logs import facts
 from rlmd.settings import Settings
 from rlmd.store.deletion import purge
+from rlmd.store.disks import free_bytes
 from rlmd.store.erasure import erase_deleted
 from rlmd.store.recipe_builds import settle_build
 from rlmd.store.store import Store
@@ -52,6 +53,8 @@ WEBHOOK_SENDERS = 32
 MINERS = 3
 CUE_EVERY_S = 5
 REQUEST_SERVERS = 2
+
+Condition = Callable[[], bool]
 
 
 def run_worker(settings: Settings) -> None:
@@ -89,31 +92,35 @@ class Worker:
         signals: list[int] = []
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda received, _: signals.append(received))
-        self._repeat(0.2, keeper.renew_leases)
+        self._repeat(0.2, keeper.renew_leases, only_if=_always)
         self._repeat(1, keeper.recover_runs)
         self._repeat(1, self._report)
         self._repeat(1, self._slots.rq.beat)
-        self._repeat(0, self._slots.fill_one)
+        self._repeat(0, self._slots.fill_one, only_if=self._has_disk)
         self._do_chores("archive", lambda chore: store.logs.archive(chore.subject))
-        self._do_chores("purge", partial(purge, store))
-        self._repeat(1, partial(erase_deleted, store.redis))
+        self._do_chores("purge", partial(purge, store), only_if=_always)
+        self._repeat(1, partial(erase_deleted, store.redis, store.room.redis_file))
+        if store.room.redis_file:
+            self._repeat(1, store.room.redis_file.set_room_aside, only_if=_always)
         self._do_chores("recipe", lambda chore: settle_build(store, chore.subject))
         drive = partial(drive_batch, store, self._admission)
         self._do_chores("batch", drive, store.settings.lease_s, every_s=STEP_S / 2)
         self._share_chores("batch-webhook", partial(deliver_batch_webhook, store), WEBHOOK_SENDERS)
-        self._do_chores("batch-purge", lambda chore: purge_runs(store, chore.subject))
+        self._do_chores(
+            "batch-purge", lambda chore: purge_runs(store, chore.subject), only_if=_always
+        )
         self._do_chores("trace", partial(send_trace, store))
         self._do_chores("unanswered", partial(end_if_unanswered, store))
         self._share_chores("webhook", partial(deliver_webhook, store), WEBHOOK_SENDERS)
         for _ in range(REQUEST_SERVERS):
             self._repeat(0, partial(store.worker_requests.serve_one, self._request_handlers()))
         if store.settings.memory.enabled:
-            miner = Miner(self._memory, self._runtime)
+            miner, has_room = Miner(self._memory, self._runtime), self._can_keep_lessons
             self._repeat(1, self._memory.keep_up)
             if store.settings.memory.cue_calls_a_day:
-                self._repeat(CUE_EVERY_S, CueWriter(store, self._runtime).keep_up)
-            self._share_chores("ingest", miner.mine_upload, MINERS, MINING_HOLD_S)
-            self._share_chores("mine", miner.mine_run, MINERS, MINING_HOLD_S)
+                self._repeat(CUE_EVERY_S, CueWriter(store, self._runtime).keep_up, only_if=has_room)
+            self._share_chores("ingest", miner.mine_upload, MINERS, MINING_HOLD_S, has_room)
+            self._share_chores("mine", miner.mine_run, MINERS, MINING_HOLD_S, has_room)
         self._repeat(3600, partial(clear_unfinished_uploads, store))
         self._repeat(min(store.settings.audit_retention_days * 86_400 / 4, 600), self._trim_audit)
         if days := store.settings.retention_days:
@@ -139,33 +146,62 @@ class Worker:
         for tenant in self._store.settings.tenants:
             self._store.audit(tenant).trim(self._store.settings.audit_retention_days)
 
+    def _has_disk(self) -> bool:
+        """Without it a run would fail, where another worker or a later moment may do."""
+        return free_bytes(self._runtime.scratch) >= 0
+
+    def _can_keep_lessons(self) -> bool:
+        """Or a model would be paid for what cannot be stored."""
+        return not self._store.room.shortage()
+
     def _report(self) -> None:
         settings, models = self._store.settings, self._runtime.models
         unpriced = [name for name in settings.models if models.get(name).ceiling_price is None]
         report = WorkerReport(
-            running=len(self._slots.held), slots=settings.slots, unpriced_models=unpriced
+            running=len(self._slots.held),
+            slots=settings.slots,
+            unpriced_models=unpriced,
+            disk_is_full=not self._has_disk(),
         )
         self._store.workers.report(self._name, report)
 
     def _do_chores(
-        self, kind: str, handle: ChoreHandler, hold_s: float = CHORE_HOLD_S, every_s: float = 0.5
+        self,
+        kind: str,
+        handle: ChoreHandler,
+        hold_s: float = CHORE_HOLD_S,
+        every_s: float = 0.5,
+        only_if: Condition | None = None,
     ) -> None:
         doer = ChoreDoer(self._store, kind, handle, hold_s)
-        self._repeat(every_s, partial(doer.do_those_due, self._closing))
+        self._repeat(every_s, partial(doer.do_those_due, self._closing), only_if)
 
     def _share_chores(
-        self, kind: str, handle: ChoreHandler, at_once: int, hold_s: float = CHORE_HOLD_S
+        self,
+        kind: str,
+        handle: ChoreHandler,
+        at_once: int,
+        hold_s: float = CHORE_HOLD_S,
+        only_if: Condition | None = None,
     ) -> None:
         doer = SharedChoreDoer(self._store, kind, handle, hold_s, at_once)
-        self._repeat(0.5, partial(doer.do_those_due, self._closing))
+        self._repeat(0.5, partial(doer.do_those_due, self._closing), only_if)
 
-    def _repeat(self, interval_s: float, action: Callable[[], None]) -> None:
+    def _repeat(
+        self, interval_s: float, action: Callable[[], None], only_if: Condition | None = None
+    ) -> None:
+        """By default it rests while the private Redis needs the last of its disk for deletions."""
+        may_act = only_if or self._store.room.can_write
+
         def repeat() -> None:
             redis_is_away = False
             while not self._closing.is_set():
                 pause_s = interval_s
                 try:
-                    action()
+                    if may_act():
+                        action()
+                    else:
+                        pause_s = max(interval_s, 0.25)
                     redis_is_away = False
                 except RedisError as error:
                     if not redis_is_away and action == self._report:
@@ -177,3 +213,7 @@ class Worker:
                 self._closing.wait(pause_s)
 
         threading.Thread(target=repeat, daemon=True).start()
+
+
+def _always() -> bool:
+    return True
