@@ -32,7 +32,7 @@ def in_flight(served: Served, model: ScriptedModel) -> None:
             pool.map(lambda n: api.submit({"task": "In flight", "inputs": {"n": n}}), range(RUNS))
         )
     while (running := count(api, "running")) + count(api, "queued"):
-        if running == RUNS and most < RUNS:
+        if not peak_mb and len(model.requests("In flight")) >= RUNS * TURNS / 2:
             family = [served.process, *served.process.children(recursive=True)]
             peak_mb = sum(map(pss_mb, family))
         most = max(most, running)

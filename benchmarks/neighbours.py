@@ -15,6 +15,7 @@ from harness.model import Reply, ScriptedModel, cell
 from harness.service import Caller, Served, environment, payload_of, wait_for
 
 REPEATS = 9
+MODEL_S = 0.5
 CONFIG = """
 [tenants.{name}]
 key = "the-key-of-{name}"
@@ -40,6 +41,8 @@ NEIGHBOURS = {
     "computing": (40, "while True: pass"),
     "slots": (300, "import time; time.sleep(600)"),
     "webhooks": (100, "SUBMIT(1)"),
+    "turns": (200, "pass"),
+    "starts": (2000, "SUBMIT(1)"),
 }
 
 
@@ -48,8 +51,8 @@ class Receiver(Loopback):
         return Answer()
 
 
-def small_run(api: Caller, inputs: dict[str, object]) -> tuple[float, float]:
-    """The medians of the seconds to the answer, and of those from there to its webhook."""
+def small_run(api: Caller, inputs: dict[str, object]) -> tuple[float, float, float]:
+    """The seconds to the first answer, their median, and the median from there to the webhook."""
     answers, webhooks = [], []
     for _ in range(REPEATS):
         with Receiver() as receiver:
@@ -61,7 +64,7 @@ def small_run(api: Caller, inputs: dict[str, object]) -> tuple[float, float]:
             assert payload_of(run) == {"answer": 4_999_950_003}
             wait_for(lambda: receiver.asked, 300)
             webhooks.append(time.perf_counter() - started - answers[-1])
-    return statistics.median(answers), statistics.median(webhooks)
+    return answers[0], statistics.median(answers), statistics.median(webhooks)
 
 
 def main() -> None:
@@ -80,23 +83,25 @@ def main() -> None:
         model.script("Quick ", "Yes.")
         model.script("Slow ", Reply("Yes.", delay_s=3))
         for kind, (_, code) in NEIGHBOURS.items():
-            model.script(f"Take the {kind}", cell(code))
+            model.script(f"Take the {kind}", Reply(cell(code), delay_s=MODEL_S))
         with Served(folder, environment(model.url), "--config", folder / "rlmd.toml") as served:
             small, large = (Caller(served.url, f"the-key-of-{each}") for each in ("small", "large"))
             small_run(small, inputs)
-            quiet_s, webhook_s = small_run(small, inputs)
+            _, quiet_s, webhook_s = small_run(small, inputs)
             print(f"quiet: {quiet_s:.2f} s, and its webhook {webhook_s:.2f} s later")
             cases = {kind: [kind] for kind in NEIGHBOURS} | {"everything": list(NEIGHBOURS)}
             for case in sys.argv[1:] or cases:
                 spec = {"inputs": inputs, "webhook": {"url": hung_url}, "memory": {"write": False}}
+                spec["limits"] = {"max_turns": 200}
                 run_ids = [
                     large.submit(spec | {"task": f"Take the {kind}"})
                     for kind in sorted(cases[case], key=lambda kind: kind == "slots")
                     for _ in range(NEIGHBOURS[kind][0])
                 ]
                 time.sleep(10)
-                seconds, webhook_s = small_run(small, inputs)
+                first_s, seconds, webhook_s = small_run(small, inputs)
                 times = f"{seconds:.2f} s, {seconds / quiet_s:.1f} times the quiet time"
+                times += f" ({first_s / quiet_s:.1f} on arriving)"
                 print(f"{case}: {times}, and its webhook {webhook_s:.2f} s later", flush=True)
                 for run_id in reversed(run_ids):
                     large.post(f"/runs/{run_id}/cancel")

@@ -13,9 +13,11 @@ from harness.model import cell
 from harness.service import Caller, admin, wait_for
 from rlmd.admission.submitting import Admission
 from rlmd.contract.spec import RunSpec
-from rlmd.errors import StorageFailure
+from rlmd.errors import RunReleased, StorageFailure
 from rlmd.shares import FairShare
 from rlmd_worker.daemon.chores import SharedChoreDoer
+from rlmd_worker.daemon.pacing import Pace
+from rlmd_worker.engine.ports import Stop
 from rlmd_worker.processes.cores import Cores
 
 
@@ -150,3 +152,35 @@ def test_a_quota_refuses_uploads_and_artifacts_until_something_is_deleted(servic
     assert small.delete(f"/files/{kept}").status_code == 204
     assert small.delete(f"/runs/{small.run(writing)['id']}").status_code == 204
     assert small.delete(f"/files/{small.upload('a.bin', bytes(5 * 2**20))['$file']}").is_success
+
+
+def steps_in_a_minute(pace, tenant, beside=None):
+    """Of a tenant whose every step takes 10 ms, and who takes the next as soon as it may."""
+    now, steps = 100.0, 0
+    while now < 160:
+        if beside:
+            assert pace.charge(beside, 0.0001, now) <= now
+        now = max(now + 0.01, pace.charge(tenant, 0.01, now + 0.01))
+        steps += 1
+    return steps
+
+
+def test_a_tenant_keeps_to_its_part_of_the_workers_time_and_a_modest_one_never_waits():
+    assert steps_in_a_minute(Pace(tenants=1, cores=2), "a") == pytest.approx(6000, rel=0.03)
+    assert steps_in_a_minute(Pace(tenants=2, cores=8), "a") == pytest.approx(4800, rel=0.03)
+    assert steps_in_a_minute(Pace(tenants=2, cores=8), "a", "b") == pytest.approx(2000, rel=0.03)
+    assert steps_in_a_minute(Pace(tenants=2, cores=2), "a", "b") == pytest.approx(1000, rel=0.03)
+
+
+def test_a_run_that_is_stopped_does_not_wait_off_its_tenants_time():
+    pace, stop = Pace(tenants=2, cores=1), Stop(tenant="a")
+    for _ in range(10_000):
+        pace.charge("a", 1, time.monotonic())
+    waiting = threading.Thread(target=pace.wait_after_step, args=[stop], daemon=True)
+    waiting.start()
+    waiting.join(0.1)
+    assert waiting.is_alive()
+    stop.set(RunReleased("Cancelled."))
+    waiting.join(30)
+    assert not waiting.is_alive()
+    assert (pace.is_behind("a"), pace.is_behind("b")) == (True, False)

@@ -46,6 +46,10 @@ def run_of(job: Job) -> str:
     return str(job.args[0])
 
 
+def tenant_of(job: Job) -> str:
+    return job.origin.removeprefix("runs-")
+
+
 class RunQueue:
     """Carries the ids of waiting runs to workers, taking the tenants in turn."""
 

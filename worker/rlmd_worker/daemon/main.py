@@ -29,6 +29,7 @@ from rlmd.store.suitability import wait_until_suitable
 from rlmd.store.workers import WorkerReport
 from rlmd_worker.daemon.chores import ChoreDoer, ChoreHandler, SharedChoreDoer
 from rlmd_worker.daemon.keeper import Keeper
+from rlmd_worker.daemon.pacing import Pace
 from rlmd_worker.daemon.retention import clear_unfinished_uploads, expire
 from rlmd_worker.daemon.slots import Slots
 from rlmd_worker.daemon.stored_run import WorkerContext
@@ -40,6 +41,7 @@ from rlmd_worker.memory.finding import Memory
 from rlmd_worker.memory.mining import Miner
 from rlmd_worker.models.pooled import CallServer
 from rlmd_worker.outbound.graph import groups_of
+from rlmd_worker.processes.cores import CORES
 from rlmd_worker.runtime import Runtime, open_runtime
 from rlmd_worker.sources.browsing import list_folder
 
@@ -84,7 +86,8 @@ class Worker:
         self._runtime = runtime
         self._closing = threading.Event()
         self._memory = Memory(store)
-        context = WorkerContext(self._name, store, admission, self._memory, self._closing)
+        pace = Pace(len(store.settings.tenants), len(CORES.all))
+        context = WorkerContext(self._name, store, admission, self._memory, self._closing, pace)
         self._slots = Slots(context, runtime)
 
     def run(self, can_work: Callable[[], bool]) -> None:

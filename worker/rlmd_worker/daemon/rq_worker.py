@@ -40,6 +40,7 @@ class RqWorker(BaseWorker):
 
     def __init__(self, store: Store, name: str, hand_to_slot: Callable[[Job], None]) -> None:
         self._store, self._hand_to_slot = store, hand_to_slot
+        self._was_suspended = False
         self._executions_by_job: dict[str, Execution] = {}
         # One thread, so that the entries keep their order and no run waits for them.
         self._bookkeeper = ThreadPoolExecutor(1, "rq")
@@ -58,9 +59,11 @@ class RqWorker(BaseWorker):
 
     def take_job(self, not_of: Collection[str]) -> bool:
         """Whether it handed a job to a slot. It waits a second at most."""
-        if is_suspended(self.connection) or not (job := self._store.queue.take(not_of)):
+        self._was_suspended = self._was_suspended and is_suspended(self.connection)
+        if self._was_suspended or not (job := self._store.queue.take(not_of)):
             return False
-        if is_suspended(self.connection):  # That came while we waited.
+        self._was_suspended = is_suspended(self.connection)
+        if self._was_suspended:
             self._queue_of(job).push_job_id(job.id, at_front=True)
             return False
         self.execute_job(job, self._queue_of(job))

@@ -11,7 +11,8 @@ from rq.job import Job
 from rlmd.errors import NotFound, OverQuota, RunReleased, StorageFailure
 from rlmd.logs import current_run
 from rlmd.store.deletion import purge_if_deleted
-from rlmd.store.queue import run_of
+from rlmd.store.queue import run_of, tenant_of
+from rlmd.store.records import Record
 from rlmd_worker.daemon.headroom import has_memory_to_spare
 from rlmd_worker.daemon.leases import LeasedRun
 from rlmd_worker.daemon.rq_worker import RqWorker
@@ -24,6 +25,7 @@ logger = logging.getLogger(__name__)
 # A worker takes one such run at a time, so that the blame lands on the right one.
 SUSPECT_AFTER = 2
 LOOK_EVERY_S = 0.05
+STOPPING = "The worker is stopping."
 
 
 class Slots:
@@ -33,71 +35,99 @@ class Slots:
         self._worker = worker
         self._store = worker.store
         self._runtime = runtime
-        self._held: dict[LeasedRun, threading.Thread] = {}
+        self._held: set[LeasedRun] = set()
+        self._threads: set[threading.Thread] = set()
+        self._taking_a_suspect = threading.Lock()
         self._freed = threading.Event()
         self.rq = RqWorker(worker.store, worker.name, self._start)
 
     @property
     def held(self) -> list[LeasedRun]:
-        return list(self._held)
+        return list(self._held.copy())
 
     def fill_one(self) -> None:
         """Take the next run if there is room. Waits a second at most."""
         self._freed.clear()
         slots, tenants = self._runtime.slots, self._store.settings.tenants
-        full = [tenant for tenant in tenants if not slots.has_room_for(tenant)]
+        pace = self._worker.pace
+        full = [each for each in tenants if not slots.has_room_for(each) or pace.is_behind(each)]
         next_look = time.monotonic() + LOOK_EVERY_S
-        has_room = len(full) < len(tenants) and (not self._held or has_memory_to_spare())
+        has_room = len(full) < len(tenants) and (not self._threads or has_memory_to_spare())
         if not (has_room and self.rq.take_job(not_of=full)):
             self._freed.wait(max(next_look - time.monotonic(), 0))
 
     def hand_back(self, grace_s: float) -> None:
         deadline = time.monotonic() + grace_s
         for run in self.held:
-            run.stop.set(RunReleased("The worker is stopping."))
-        for thread in list(self._held.values()):
+            run.stop.set(RunReleased(STOPPING))
+        for thread in self._threads.copy():
             thread.join(max(deadline - time.monotonic(), 0))
         self.rq.retire()
 
     def _start(self, job: Job) -> None:
+        """The slot's own thread takes the lease, so that a burst does not start in single file."""
+        tenant, has_tried = tenant_of(job), threading.Event()
+        self._runtime.slots.take(tenant)
+        arguments = [job, tenant, has_tried]
+        threading.Thread(target=self._fill, args=arguments, name=run_of(job), daemon=True).start()
+        if self._store.settings.tenants[tenant].max_running:
+            has_tried.wait()  # Or a later run could win the tenant's last place.
+
+    def _fill(self, job: Job, tenant: str, has_tried: threading.Event) -> None:
+        current_run.set(run_of(job))
+        self._threads.add(threading.current_thread())
         run = None
-        with suppress(NotFound, RunReleased, OverQuota):
-            run = self._lease(run_of(job))
-        if not run:
-            # It is offered again for as long as its run waits.
-            self._store.redis.delete(job.key)
-            return
-        thread = threading.Thread(
-            target=self._work, args=[run, job], name=run.record.id, daemon=True
-        )
-        self._held[run] = thread
-        self._runtime.slots.take(run.record.tenant)
-        self.rq.note_start(job)
-        thread.start()
-
-    def _lease(self, run_id: str) -> LeasedRun | None:
-        record = self._store.runs.get(run_id)
-        if record.summary.status != "queued" or self._worker.closing.is_set():
-            return None
-        if record.summary.lost_workers >= SUSPECT_AFTER and any(
-            run.record.summary.lost_workers >= SUSPECT_AFTER for run in self.held
-        ):
-            return None
-        return LeasedRun(self._worker, record)
-
-    def _work(self, run: LeasedRun, job: Job) -> None:
-        current_run.set(run.record.id)
         try:
-            run.work(self._runtime)
+            run = self._lease(job)
+            has_tried.set()
+            if run:
+                self._work(run, job)
         except Exception:
             logger.exception("The run is left for its lease to expire.")
         finally:
-            self.rq.note_end(job, run.record.summary)
-            del self._held[run]
-            self._runtime.slots.give_back(run.record.tenant)
+            has_tried.set()
+            self._worker.pace.note_step(tenant)
+            self._runtime.slots.give_back(tenant)
             self._freed.set()
+            self._threads.remove(threading.current_thread())
+        if run:
+            self._clear_up_after(run)
+
+    def _lease(self, job: Job) -> LeasedRun | None:
+        with suppress(NotFound, RunReleased, OverQuota, RedisError):
+            record = self._store.runs.get(run_of(job))
+            if record.summary.status == "queued" and not self._worker.closing.is_set():
+                if not _is_suspect(record):
+                    return self._hold(record)
+                with self._taking_a_suspect:
+                    if not any(_is_suspect(run.record) for run in self.held):
+                        return self._hold(record)
+        with suppress(RedisError):
+            self._store.redis.delete(job.key)  # It is offered again for as long as its run waits.
+        return None
+
+    def _hold(self, record: Record) -> LeasedRun:
+        run = LeasedRun(self._worker, record)
+        self._held.add(run)
+        if self._worker.closing.is_set():  # `hand_back` may have missed it.
+            run.stop.set(RunReleased(STOPPING))
+        return run
+
+    def _work(self, run: LeasedRun, job: Job) -> None:
+        self.rq.note_start(job)
+        try:
+            run.work(self._runtime)
+        finally:
+            self.rq.note_end(job, run.record.summary)
+            self._held.remove(run)
+
+    def _clear_up_after(self, run: LeasedRun) -> None:
         with suppress(RedisError, StorageFailure):  # A chore does it again.
             purge_if_deleted(self._store, run.record)
         if self._store.settings.tenants[run.record.tenant].max_running:
             with suppress(RedisError):
                 self._store.queue.offer_waiting(run.record.tenant)
+
+
+def _is_suspect(record: Record) -> bool:
+    return record.summary.lost_workers >= SUSPECT_AFTER

@@ -31,6 +31,7 @@ from rlmd.store.logs import artifact_key
 from rlmd.store.mask_keys import mask_key
 from rlmd.store.records import Record
 from rlmd.store.store import Store
+from rlmd_worker.daemon.pacing import Pace
 from rlmd_worker.engine.ports import Log, Stop
 from rlmd_worker.memory.finding import Memory
 from rlmd_worker.memory.recall import Recall
@@ -54,6 +55,7 @@ class WorkerContext:
     admission: Admission
     memory: Memory
     closing: threading.Event
+    pace: Pace
 
     def retry_on_redis(self, action: Callable[[], Result]) -> Result:
         """Wait out a Redis that is away, so that a reply in hand is not paid for again."""
@@ -103,6 +105,8 @@ class StoredRun:
             for event in appended:
                 self.history.apply(event)
                 _log(self.record.id, event)
+        if self.record.summary.status == "running":
+            self._worker.pace.wait_after_step(self._stop)
 
     @property
     def tenant_context(self) -> TenantContext:
