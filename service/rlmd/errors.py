@@ -130,6 +130,13 @@ class ModelFailure(RunFailure):
         super().__init__("model_error", message)
 
 
+class CallLost(ModelFailure):
+    """The process that made the call died, so the call may have been billed."""
+
+    def __init__(self) -> None:
+        super().__init__("The process that called the model died.")
+
+
 class ModelRefused(RunFailure):
     """The model, or its provider's content filter, will not answer this prompt."""
 

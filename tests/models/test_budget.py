@@ -8,7 +8,7 @@ from rlmd.contract.events import BudgetSettled, RunQueued
 from rlmd.contract.history import History
 from rlmd.contract.spec import RunSpec
 from rlmd.contract.usage import CallUsage, Price
-from rlmd.errors import OverBudget
+from rlmd.errors import CallLost, OverBudget
 from rlmd_worker.engine.budget import Budget
 from rlmd_worker.engine.ports import Completion, Message, Stop
 
@@ -127,3 +127,18 @@ def test_accounting_reads_each_event_a_fixed_number_of_times(monkeypatch):
         return reads.count("cost_usd")
 
     assert 0 < reads_for(200) <= 11 * reads_for(20)
+
+
+@pytest.mark.parametrize(
+    ("cap", "calls", "error"), [(None, 3, CallLost), (10**6, 3, CallLost), (20_000, 2, OverBudget)]
+)
+def test_a_lost_call_is_made_again_only_as_far_as_the_cap_covers_every_try(cap, calls, error):
+    def lose(_):
+        raise CallLost
+
+    log, model = MemoryLog(max_tokens=cap), Writer(lose)
+    with pytest.raises(error):
+        Budget(log).call(model, [Message("user", "5")], Stop())
+    assert len(model.limits) == calls
+    assert cap is None or sum(model.limits) <= cap
+    assert not log.history.all(BudgetSettled)

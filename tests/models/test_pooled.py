@@ -9,7 +9,7 @@ import pytest
 from harness.forking import FORKS
 from harness.model import Reply, ScriptedModel
 from harness.service import wait_for
-from rlmd.errors import ContextOverflow, ModelFailure, RunReleased
+from rlmd.errors import CallLost, ContextOverflow, ModelFailure, RunReleased
 from rlmd.settings import Settings
 from rlmd_worker.engine.ports import Message, Stop
 from rlmd_worker.models.pooled import CallServer, pooled_models, process
@@ -109,23 +109,26 @@ def test_a_request_is_held_while_its_lease_is_in_doubt(model, provider):
     assert others == ["Echo Another run"] * 10
 
 
-def test_a_call_whose_process_is_killed_is_made_again(model, callers, provider):
+def test_a_call_whose_process_is_killed_is_lost_and_can_be_made_again(model, callers, provider):
     provider.script("Killed", Reply(hang=True), "Second time")
     with ThreadPoolExecutor() as threads:
         call = threads.submit(ask, model, "Killed")
         wait_for(lambda: provider.requests("Killed"))
         for caller in callers():
             caller.kill()
-        assert call.result(60) == "Second time"
+        assert isinstance(call.exception(60), CallLost)
+    assert ask(model, "Killed") == "Second time"
 
 
-def test_without_its_server_a_call_ends_and_its_run_is_handed_back(provider):
+def test_without_its_server_a_call_is_lost_and_the_next_hands_its_run_back(provider):
     provider.script("Orphaned", Reply(hang=True))
     with pooled_model(provider) as (model, server), ThreadPoolExecutor() as threads:
         call = threads.submit(ask, model, "Orphaned")
         [request] = wait_for(lambda: provider.requests("Orphaned"))
         server.kill()
-        assert isinstance(call.exception(60), RunReleased)
+        assert isinstance(call.exception(60), CallLost)
+        with pytest.raises(RunReleased):
+            ask(model, "Orphaned")
     assert request.dropped.wait(30)
 
 

@@ -3,11 +3,19 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 from rlmd.contract.events import BudgetReserved, BudgetSettled, ModelReplied, ModelRetrying
 from rlmd.contract.usage import CallUsage, Price
-from rlmd.errors import ContextOverflow, ModelFailure, ModelRefused, OverBudget, RunFailure
+from rlmd.errors import (
+    CallLost,
+    ContextOverflow,
+    ModelFailure,
+    ModelRefused,
+    OverBudget,
+    RunFailure,
+)
 from rlmd_worker.engine.ports import Completion, Log, Message, Model, Stop
 from rlmd_worker.engine.reply_limits import ReplyLimits
 
@@ -18,6 +26,7 @@ TOKENS_AROUND_A_MESSAGE = 16
 TOKENS_OF_AN_IMAGE = 50_000
 # Many nested calls may be refused together, and one event says as much as all of theirs.
 SAME_RETRY_S = 5
+RETRIES_OF_A_LOST_CALL = 2
 
 Held = list[tuple[Log, BudgetReserved]]
 Wanted = Callable[[float, int], int]
@@ -135,7 +144,22 @@ class Budget:
         wanted: Wanted | None = None,
         shortest: int = SHORTEST_USEFUL_REPLY,
     ) -> tuple[Completion, int]:
-        """The reply, and the limit that it was given."""
+        """The reply, and the limit that it was given. Each try has a reservation of its own."""
+        call = partial(self._call_once, model, messages, stop, prompt_tokens, wanted, shortest)
+        for _ in range(RETRIES_OF_A_LOST_CALL):
+            with suppress(CallLost):
+                return call()
+        return call()
+
+    def _call_once(
+        self,
+        model: Model,
+        messages: Sequence[Message],
+        stop: Stop,
+        prompt_tokens: int | None,
+        wanted: Wanted | None,
+        shortest: int,
+    ) -> tuple[Completion, int]:
         if not self._capped:
             limit = model.max_output_tokens
             return model.complete(messages, limit, stop, self._note_retry), limit
@@ -143,8 +167,9 @@ class Budget:
         reply_tokens, held = self._reserve(model, prompt_tokens, wanted, shortest, stop)
         try:
             completion = model.complete(messages, reply_tokens, stop, self._note_retry)
-        except (ContextOverflow, ModelFailure, ModelRefused):
-            _settle(held, CallUsage(cost_usd=0))  # An error is not billed; a timeout may be.
+        except (ContextOverflow, ModelFailure, ModelRefused) as error:
+            if not isinstance(error, CallLost):  # That may have been billed, as a timeout may.
+                _settle(held, CallUsage(cost_usd=0))
             raise
         else:
             _settle(held, completion.usage)

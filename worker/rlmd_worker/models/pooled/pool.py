@@ -12,7 +12,7 @@ from queue import Empty
 
 from rlmd.contract.events import ModelRetrying
 from rlmd.contract.usage import Price
-from rlmd.errors import ModelFailure, RunFailure, RunReleased
+from rlmd.errors import CallLost, RunFailure, RunReleased
 from rlmd_worker.engine.ports import Completion, Message, OnRetry, Stop
 from rlmd_worker.models.catalog import ModelCatalog, ModelKey
 from rlmd_worker.models.pooled.messages import Ask, Cancel, Doubt, Outcome, Traits, Trust
@@ -23,7 +23,6 @@ logger = logging.getLogger(__name__)
 
 CALLS_A_SECOND = 64
 """What one process is given before the next is used. That keeps it under half a core."""
-ATTEMPTS = 3
 
 
 def pooled_models(server: CallServer, most: int | None = None) -> ModelCatalog:
@@ -108,17 +107,16 @@ class PooledModel:
         stop: Stop,
         on_retry: OnRetry | None = None,
     ) -> Completion:
-        for _ in range(ATTEMPTS):
-            self._check(stop)
-            ask = Ask(self._key, messages, max_tokens, stop.trusted_until)
-            if outcome := self._call(ask, stop, on_retry):
-                self._traits = outcome.traits
-                if isinstance(outcome.result, RunFailure):
-                    raise outcome.result
-                return outcome.result
+        self._check(stop)
+        ask = Ask(self._key, messages, max_tokens, stop.trusted_until)
+        if not (outcome := self._call(ask, stop, on_retry)):
             logger.warning("The process that made a model call died.")
-            time.sleep(Stop.POLL_S)  # Its server may be dying too.
-        raise ModelFailure(f"{ATTEMPTS} processes in a row died while they called the model.")
+            time.sleep(Stop.POLL_S)  # Its server may be dying too, which the next call must see.
+            raise CallLost
+        self._traits = outcome.traits
+        if isinstance(outcome.result, RunFailure):
+            raise outcome.result
+        return outcome.result
 
     def _call(self, ask: Ask, stop: Stop, on_retry: OnRetry | None) -> Outcome | None:
         """None if the process died."""
