@@ -38,18 +38,18 @@ class FairShare:
         with self._changed:
             self._changed.wait(CHECK_EVERY_S)
 
-    def has_room_for(self, tenant: str) -> bool:
+    def has_room_for(self, tenant: str, most: int | None = None) -> bool:
+        """`most` is a limit of the tenant's own."""
         with self._changed:
             # A freed place goes to whoever holds the fewest, so that shares even out.
             is_first = all(self._held[other] >= self._held[tenant] for other in +self._waiting)
             free, held = self._size - self._held.total(), self._held[tenant]
             is_modest = not self._is_contested or is_within_share(held, free - 1)
-            return free > 0 and is_first and is_modest
+            return free > 0 and is_first and is_modest and (most is None or held < most)
 
     def take_if_free(self, tenant: str, most: int | None = None) -> bool:
-        """`most` is a limit of the tenant's own."""
         with self._changed:
-            if is_free := self.has_room_for(tenant) and self._held[tenant] < (most or self._size):
+            if is_free := self.has_room_for(tenant, most):
                 self._held[tenant] += 1
             return is_free
 

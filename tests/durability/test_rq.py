@@ -1,4 +1,4 @@
-"""RQ's own tools, on a running service."""
+"""What RQ's own tools show and do."""
 
 import subprocess
 import sys
@@ -6,13 +6,15 @@ import threading
 from pathlib import Path
 
 import pytest
-from redis import Redis
+from redis import Redis, RedisError
 from rq import Queue, Worker
 from rq.command import send_stop_job_command
 from rq.serializers import JSONSerializer
 
 from harness.model import cell
-from harness.service import wait_for
+from harness.service import Caller, wait_for
+from rlmd.store.queue import run_of
+from rlmd_worker.daemon.rq_worker import RqWorker
 
 
 @pytest.fixture
@@ -61,3 +63,45 @@ def test_suspend_holds_runs_in_the_queue_until_resume(api, task, queue, socket):
     finally:
         rq(socket, "resume")
     assert api.result(run_id)["status"] == "succeeded"
+
+
+def test_runs_past_max_running_keep_their_jobs_and_their_order(service, api, task, queue):
+    small, released = Caller(service.url, "the-small-tenants-key"), threading.Event()
+    held = task(lambda _: released.wait(60) and cell("SUBMIT(1)"))
+    runs = [small.submit(held.spec)]
+    try:
+        wait_for(lambda: held.requests)
+        runs += [small.submit(held.spec) for _ in range(2)]
+        api.run(task("SUBMIT(1)").spec)  # By now, the worker has had its chance at them.
+        waiting = Queue("runs-small", connection=queue.connection, serializer=JSONSerializer)
+        assert list(dict.fromkeys(map(run_of, waiting.jobs))) == runs[1:]
+    finally:
+        released.set()
+    starts = [small.result(run_id)["started_at"] for run_id in runs]
+    assert starts == sorted(starts)
+
+
+def test_a_start_that_redis_refused_does_not_leave_the_worker_busy(store):
+    store.queue.offer("a", "run_1")
+    worker, job = RqWorker(store, "one", print), store.queue.take()
+    store.redis.config_set("maxmemory", 1)
+    worker.note_start(job)
+    with pytest.raises(RedisError):
+        worker.beat()
+    store.redis.config_set("maxmemory", 0)
+    worker.beat()
+    worker.unsubscribe()
+    assert [each.get_state() for each in Worker.all(store.redis)] == ["idle"]
+
+
+def test_a_worker_retires_without_waiting_for_a_redis_that_hangs(store):
+    store.queue.offer("a", "run_1")
+    worker, job = RqWorker(store, "one", print), store.queue.take()
+    store.redis.client_pause(600_000, all=False)
+    for _ in range(20):
+        worker.note_start(job)
+    retiring = threading.Thread(target=worker.retire, args=[0.1], daemon=True)
+    retiring.start()
+    retiring.join(30)
+    store.redis.client_unpause()
+    assert not retiring.is_alive()

@@ -76,9 +76,21 @@ def test_a_backlog_does_not_starve_another_tenant(store):
 def test_a_lost_job_is_offered_again_and_only_once(store):
     run_id = Admission(store).submit(admin("a"), SPEC).id
     assert run_of(store.queue.take()) == run_id
-    store.queue.offer_waiting("a")
-    store.queue.offer_waiting("a")
+    store.queue.reconcile("a")
+    store.queue.reconcile("a")
     assert [run_of(store.queue.take()), store.queue.take()] == [run_id, None]
+
+
+def test_the_queue_is_put_right_in_the_order_of_the_runs(store):
+    runs = [Admission(store).submit(admin("a"), SPEC) for _ in range(7)]
+    [queue] = [each for each in store.queue.queues if each.name == "runs-a"]
+    jobs = queue.job_ids
+    for lost in (0, 1, 5, 6):
+        queue.remove(jobs[lost])
+    store.cancel(runs.pop(3))
+    store.queue.reconcile("a")
+    assert [run_of(job) for job in queue.jobs] == [run.id for run in runs]
+    assert queue.fetch_job(jobs[3]) is None
 
 
 def test_retention_removes_only_what_is_old_and_ended(store):

@@ -76,19 +76,42 @@ class RunQueue:
                 at_front=at_front,
             )
 
-    def offer_waiting(self, tenant: str) -> None:
-        """Offer the waiting runs that have no job, as far as the tenant's quota has room."""
+    def put_back(self, job: Job) -> None:
+        """For a job that was taken, and whose run cannot start yet."""
+        self._queues[tenant_of(job)].push_job_id(job.id, at_front=True)
+
+    def reconcile(self, tenant: str) -> None:
+        """Offer the queued runs that have no job, and remove the jobs of any other runs."""
+        queue = self._queues[tenant]
         with self._redis.pipeline() as pipeline:
-            pipeline.zcard(status_index(tenant, "running"))
             pipeline.zrange(status_index(tenant, "queued"), 0, -1)
-            pipeline.lrange(self._queues[tenant].key, 0, -1)
-            running, waiting, jobs = pipeline.execute()
-        if quota := self._tenants[tenant].max_running:
-            waiting = waiting[: max(quota - running, 0)]
-        offered = {job_id.partition(b"-")[0] for job_id in jobs}
-        for run_id in reversed(waiting):
-            if run_id not in offered:
-                self.offer(tenant, run_id.decode(), at_front=True)
+            pipeline.lrange(queue.key, 0, -1)
+            run_ids, job_ids = ([each.decode() for each in ids] for ids in pipeline.execute())
+        queued, offered = set(run_ids), set()
+        with self._redis.pipeline(transaction=False) as pipeline:
+            for job_id in job_ids:
+                run_id = job_id.partition("-")[0]
+                if run_id in queued:
+                    offered.add(run_id)
+                else:
+                    queue.remove(job_id, pipeline)
+                    pipeline.delete(Job.key_for(job_id))
+            pipeline.execute()
+        # Ids sort by age. A run that is newer than every job may just be about to get its own.
+        newest, missing = max(offered, default=""), queued - offered
+        for run_id in sorted((each for each in missing if each < newest), reverse=True):
+            self.offer(tenant, run_id, at_front=True)
+        for run_id in sorted(each for each in missing if each > newest):
+            self.offer(tenant, run_id)
+
+    def at_max_running(self) -> list[str]:
+        """The tenants who may start no more runs."""
+        quotas = {name: most for name, it in self._tenants.items() if (most := it.max_running)}
+        with self._redis.pipeline(transaction=False) as pipeline:
+            for tenant in quotas:
+                pipeline.zcard(status_index(tenant, "running"))
+            running = dict(zip(quotas, pipeline.execute(), strict=True))
+        return [tenant for tenant, most in quotas.items() if running[tenant] >= most]
 
     def take(self, not_of: Collection[str] = ()) -> Job | None:
         """The next job. Tenants take turns, so one's backlog does not hold up another."""

@@ -49,4 +49,4 @@ class Keeper:
                         store.requeue(record, "worker_lost")
                         logger.warning("The run's worker was lost.", extra=facts(run_id=run_id))
         for tenant in store.settings.tenants:
-            store.queue.offer_waiting(tenant)
+            store.queue.reconcile(tenant)

@@ -4,7 +4,7 @@ import logging
 import os
 import socket
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -64,7 +64,7 @@ class RqWorker(BaseWorker):
             return False
         self._was_suspended = is_suspended(self.connection)
         if self._was_suspended:
-            self._queue_of(job).push_job_id(job.id, at_front=True)
+            self._store.queue.put_back(job)
             return False
         self.execute_job(job, self._queue_of(job))
         return True
@@ -79,11 +79,14 @@ class RqWorker(BaseWorker):
         self._later(lambda: self._end(job, run))
 
     def beat(self) -> None:
-        self._bookkeeper.submit(self._beat).result()
+        with suppress(CancelledError):  # The worker has retired.
+            self._bookkeeper.submit(self._beat).result()
 
-    def retire(self) -> None:
-        self._later(self.register_death)
-        self._bookkeeper.shutdown()
+    def retire(self, within_s: float) -> None:
+        """With Redis away, each entry that is left would take a timeout of its own."""
+        with suppress(RedisError, TimeoutError):
+            self._bookkeeper.submit(self.register_death).result(within_s)
+        self._bookkeeper.shutdown(wait=False, cancel_futures=True)
 
     def heartbeat(self, timeout: int | None = None, pipeline: Pipeline | None = None) -> None:
         """A silent worker leaves RQ's list when its leases run out, not minutes later."""
@@ -127,7 +130,7 @@ class RqWorker(BaseWorker):
             self.handle_job_failure(job, queue, exc_string=run.error.code, execution=execution)
         else:
             self.handle_job_success(job, queue, queue.started_job_registry, execution)
-        if not self.executions:
+        if not self._executions_by_job:
             self._show_state()
 
     def _beat(self) -> None:
@@ -145,7 +148,7 @@ class RqWorker(BaseWorker):
             self.clean_registries()  # type: ignore[no-untyped-call]
 
     def _show_state(self) -> None:
-        state = WorkerStatus.BUSY if self.executions else WorkerStatus.IDLE
+        state = WorkerStatus.BUSY if self._executions_by_job else WorkerStatus.IDLE
         self.set_state(WorkerStatus.SUSPENDED if is_suspended(self.connection) else state)
 
     def _queue_of(self, job: Job) -> Queue:

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 # A worker takes one such run at a time, so that the blame lands on the right one.
 SUSPECT_AFTER = 2
 LOOK_EVERY_S = 0.05
+RETIRE_WITHIN_S = 1
 STOPPING = "The worker is stopping."
 
 
@@ -48,9 +49,9 @@ class Slots:
     def fill_one(self) -> None:
         """Take the next run if there is room. Waits a second at most."""
         self._freed.clear()
-        slots, tenants = self._runtime.slots, self._store.settings.tenants
-        pace = self._worker.pace
-        full = [each for each in tenants if not slots.has_room_for(each) or pace.is_behind(each)]
+        tenants = self._store.settings.tenants
+        full = {each for each in tenants if not self._has_room_for(each)}
+        full.update(self._store.queue.at_max_running())
         next_look = time.monotonic() + LOOK_EVERY_S
         has_room = len(full) < len(tenants) and (not self._threads or has_memory_to_spare())
         if not (has_room and self.rq.take_job(not_of=full)):
@@ -62,7 +63,11 @@ class Slots:
             run.stop.set(RunReleased(STOPPING))
         for thread in self._threads.copy():
             thread.join(max(deadline - time.monotonic(), 0))
-        self.rq.retire()
+        self.rq.retire(max(deadline - time.monotonic(), RETIRE_WITHIN_S))
+
+    def _has_room_for(self, tenant: str) -> bool:
+        slots, most = self._runtime.slots, self._store.settings.tenants[tenant].max_running
+        return slots.has_room_for(tenant, most) and not self._worker.pace.is_behind(tenant)
 
     def _start(self, job: Job) -> None:
         """The slot's own thread takes the lease, so that a burst does not start in single file."""
@@ -91,19 +96,28 @@ class Slots:
             self._freed.set()
             self._threads.remove(threading.current_thread())
         if run:
-            self._clear_up_after(run)
+            with suppress(RedisError, StorageFailure):  # A chore does it again.
+                purge_if_deleted(self._store, run.record)
 
     def _lease(self, job: Job) -> LeasedRun | None:
-        with suppress(NotFound, RunReleased, OverQuota, RedisError):
+        """A job that gets lost here is offered again for as long as its run is queued."""
+        with suppress(RedisError):
+            if not self._worker.closing.is_set():
+                with suppress(OverQuota):  # Another worker has just taken the tenant's last place.
+                    return self._hold_or_drop(job)
+            self._store.queue.put_back(job)
+        return None
+
+    def _hold_or_drop(self, job: Job) -> LeasedRun | None:
+        with suppress(NotFound, RunReleased, RedisError):
             record = self._store.runs.get(run_of(job))
-            if record.summary.status == "queued" and not self._worker.closing.is_set():
+            if record.summary.status == "queued":
                 if not _is_suspect(record):
                     return self._hold(record)
                 with self._taking_a_suspect:
                     if not any(_is_suspect(run.record) for run in self.held):
                         return self._hold(record)
-        with suppress(RedisError):
-            self._store.redis.delete(job.key)  # It is offered again for as long as its run waits.
+        self._store.redis.delete(job.key)
         return None
 
     def _hold(self, record: Record) -> LeasedRun:
@@ -120,13 +134,6 @@ class Slots:
         finally:
             self.rq.note_end(job, run.record.summary)
             self._held.remove(run)
-
-    def _clear_up_after(self, run: LeasedRun) -> None:
-        with suppress(RedisError, StorageFailure):  # A chore does it again.
-            purge_if_deleted(self._store, run.record)
-        if self._store.settings.tenants[run.record.tenant].max_running:
-            with suppress(RedisError):
-                self._store.queue.offer_waiting(run.record.tenant)
 
 
 def _is_suspect(record: Record) -> bool:
