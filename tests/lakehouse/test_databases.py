@@ -177,6 +177,7 @@ def test_a_late_decimal_keeps_its_digits_and_the_rows_their_order(read):
         ("SELECT date '0044-03-15 BC' AS d", "d holds .* a year outside"),
         ("SELECT time '24:00' AS closes", "closes holds .*24:00.* Cast it to text"),
         ("SELECT ARRAY[time '24:00'] AS closes", "closes holds .*24:00"),
+        ("SELECT interval '3000000 hours' AS i", "(?i)interval"),
         ("SELECT 'NaN'::numeric AS n", "n holds NaN"),
         ("SELECT ARRAY[1], ARRAY[[1, 2], [3, 4]]", "several dimensions"),
         ("SELECT region FROM customers", 'column "region" does not exist'),

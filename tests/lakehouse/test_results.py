@@ -62,6 +62,23 @@ def test_a_time_that_python_lacks_is_refused_by_its_column(queries, tmp_path, va
         frame_of({"file": "rows"}, tmp_path)
 
 
+@pytest.mark.parametrize(
+    "shape", ["%s", "-%s", "[NULL, %s]", "{'a': MAP {1: %s}}", "array_value(%s)"]
+)
+def test_an_interval_that_would_wrap_around_is_refused_by_its_column(queries, tmp_path, shape):
+    def rows(hours):
+        value = shape % f"to_hours({hours} - i)"
+        sql = f"SELECT i AS odd, {value} AS odd FROM range(2) AS r(i) ORDER BY i DESC"
+        queries.run(sql, {}, Stop(), tmp_path / str(hours))
+        return frame_of({"file": str(hours)}, tmp_path)
+
+    with pytest.raises(HostError, match="odd holds an interval of 2,562,047 hours or more"):
+        rows(3_000_000)
+    frame = rows(2_500_000)
+    assert (list(frame.columns), frame.iloc[:, 0].tolist()) == (["odd", "odd"], [1, 0])
+    assert str(2_500_000 * 3600 * 10**9) in str(frame.iloc[1, 1])
+
+
 def test_five_million_rows_arrive_whole(queries, tmp_path):
     sql = "SELECT i, nullif(i % 3, 0) AS third FROM range(5000000) AS r(i)"
     queries.run(sql, {}, Stop(), tmp_path / "rows")

@@ -1,6 +1,7 @@
 """Answers one request with a DuckDB that can reach nothing but the tables it is given."""
 
 import os
+import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -22,6 +23,7 @@ from .statement import Statement, key_of
 from .tables import Delta, LocalFile, Rescannable, open_source, reading, reason
 
 _INSPECTING_THREADS = 8
+_MOST_HOURS = 2**63 // (3600 * 10**9)  # Arrow counts an interval's time in nanoseconds.
 _LOCKED_DOWN = """
     SET threads = {threads};
     SET memory_limit = '{memory_mb}MiB';
@@ -137,7 +139,7 @@ def _run(
         _define(connection, name, rows)
         schemas[name] = table.schema
     try:
-        return write_result(_batches(connection.sql(sql)), limits)
+        return write_result(_batches(_with_exact_intervals(connection.sql(sql))), limits)
     except duckdb.BinderException:
         # DuckDB suggests near columns, and should choose among all of them.
         for number, (name, schema) in enumerate(schemas.items()):
@@ -182,6 +184,24 @@ def _define(connection: Connection, name: tuple[str, ...], rows: str) -> None:
     if len(name) == 3 or (len(name) == 2 and not connection.execute(catalogs, name[:1]).fetchall()):
         connection.execute(f"CREATE SCHEMA IF NOT EXISTS {identifier(*name[:-1])}")
     connection.execute(f"CREATE OR REPLACE VIEW {identifier(*name)} AS {rows}")
+
+
+def _with_exact_intervals(relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    """DuckDB lets too many hours wrap around. A value's text shows them at any depth."""
+    if not any("INTERVAL" in str(kind) for kind in relation.types):
+        return relation
+    columns = []
+    for place, (name, kind) in enumerate(zip(relation.columns, relation.types, strict=True), 1):
+        value = f"#{place}"
+        if re.search(r"\bINTERVAL\b", re.sub("'[^']*'", "", str(kind))):
+            hours = rf"regexp_extract_all({value}::VARCHAR, '(\d{{7,}}):\d\d:\d\d', 1)::DOUBLE[]"
+            advice = "Take its seconds with epoch(), or cast it to text."
+            refusal = literal(
+                f"{name} holds an interval of {_MOST_HOURS:,} hours or more. {advice}"
+            )
+            value = f"if(list_max({hours}) >= {_MOST_HOURS}, error({refusal}), {value})"
+        columns.append(f"{value} AS {identifier(name)}")
+    return relation.project(", ".join(columns))
 
 
 def _batches(relation: duckdb.DuckDBPyRelation) -> Iterator[pa.RecordBatch]:
