@@ -265,3 +265,24 @@ def test_predict_each_asks_the_same_whichever_thread_is_first(drive, task, doubl
     assert answer(first) == answer(replay) == [[2, 82], [2, 4]]
     assert answer(drive(*first.events[: first.all(HostCalled)[-1].number])) == answer(first)
     assert asked() == before
+
+
+def test_predict_each_asks_the_same_whichever_thread_fails_first(drive, task, doubler):
+    code, asked = doubler
+    code += """
+def with_a_retry(numbers, delay_s):
+    try:
+        return sizes(numbers, delay_s)
+    except RuntimeError:
+        return sizes(numbers[1:-1])
+sizes([0])
+jobs = ThreadPoolExecutor({}).map(with_a_retry, [[1, 2, 13], [1, 3, 13]], {})
+print(list(jobs))
+list(ThreadPoolExecutor().map(lambda n: [sizes([n, 13])], [5]))
+"""
+    first = drive(start(task(code.format(1, [0, 0]), "SUBMIT(sizes([5]))")))
+    assert answer(first) == [10]
+    assert asked() == 1 + 3 * 4  # No second try costs a call, in its thread or in the next cell.
+    first.turns[0].reply.code = code.format(2, [0.3, 0]).strip()
+    replay = drive(replay_of(first), recorded=first)
+    assert (answer(replay), replay.last(RunFinished).divergences) == ([10], [])

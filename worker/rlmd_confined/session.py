@@ -16,6 +16,7 @@ from rlmd_confined.cell.seeding import seed_everything
 from rlmd_confined.kernel.confinement import Confinement
 from rlmd_confined.kernel.grant import MIB, Grant
 from rlmd_confined.kernel.wire import Channel
+from rlmd_confined.names import paid_for
 from rlmd_confined.names.bindings import names_for_cells
 from rlmd_confined.names.submit import Submit
 
@@ -45,7 +46,7 @@ class Session:
         actions: dict[str, Callable[..., Any]] = {
             "bind": self._bind,
             "move_on": self._move_on,
-            "cell": self._notebook.run,
+            "cell": self._run_cell,
             "call": self._call,
         }
         host.dispatcher.open(self._channel)
@@ -109,6 +110,10 @@ class Session:
             variables.update(added)
         self._tools = set(tools)
         seed_everything(seed)
+
+    def _run_cell(self, source: str, name: str) -> None:
+        paid_for.share_among_threads()
+        self._notebook.run(source, name)
 
     def _call(self, function: str, arguments: dict[str, Any]) -> Any:
         module, name = function.split(":")

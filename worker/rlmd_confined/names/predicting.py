@@ -15,6 +15,7 @@ import pandas as pd
 from rlmd_confined.cell import host
 from rlmd_confined.cell.convert import to_json
 
+from . import paid_for
 from .nested import signature_of, without_images
 
 PACK_SIZES = (40, 8, 1, 1)
@@ -40,10 +41,6 @@ class _Item:
     images: tuple[str, ...]
 
 
-_paid_for: dict[str, dict[_Item, Any]] = {}
-"""By prompt, the results of a call that raised, so that calling again asks only for the rest."""
-
-
 def predict_each(signature: Any, items: Any, instructions: str | None = None) -> list[Any]:
     """A result for each item, in order, or a CallError.
 
@@ -61,10 +58,9 @@ def predict_each(signature: Any, items: Any, instructions: str | None = None) ->
         for part in (first, distinct[len(first) :]):
             job.ask(part)
     except BaseException:  # Also the interrupt that ends a cell which is out of time.
-        _paid_for.setdefault(job.prompt, {}).update(job.results)
+        paid_for.keep(job.prompt, job.results)
         raise
-    for item in listed:
-        _paid_for.get(job.prompt, {}).pop(item, None)
+    paid_for.forget(job.prompt, listed)
     return [dspy.Prediction(**dict(job.results[item].model_copy(deep=True))) for item in listed]
 
 
@@ -86,8 +82,8 @@ class _Job:
             ),
             schema=json.dumps(self._model.model_json_schema(), ensure_ascii=False),
         )
-        # A copy: if threads shared their results, a replay could pack the items differently.
-        self.results = dict(_paid_for.get(self.prompt, {}))
+        paid = paid_for.find(self.prompt)
+        self.results = {item: paid[item] for item in items if item in paid}
         self._items, self._faults, self._reported = items, dict[_Item, str](), 0
 
     def ask(self, items: list[_Item]) -> None:
