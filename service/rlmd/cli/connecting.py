@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from rlmd_client import Client
 
 
-def service_at(url: str, config: Path | None = None) -> "AbstractContextManager[Client]":
+def service_at(url: str, config: Path | None) -> "AbstractContextManager[Client]":
     from rlmd.cli.remote import connect
 
     return connect(url, settings_from(config=config))
