@@ -21,6 +21,7 @@ from .sheets import type_values
 
 # Parquet would round these, or hold them as bytes.
 _CASTS = {"HUGEINT": "DECIMAL(38, 0)", "UHUGEINT": "VARCHAR", "UUID": "VARCHAR"}
+_CASTS |= {"INTERVAL": "VARCHAR"}
 
 
 @dataclass
@@ -101,7 +102,8 @@ def duckdb_parts(path: Path) -> dict[str, Part]:
 @contextmanager
 def _sqlite(path: Path) -> Iterator[sqlite3.Connection]:
     """Makes no lock files. Recent changes may lie in a log beside the file."""
-    has_log = Path(f"{path.resolve()}-wal").exists()
+    log = Path(f"{path.resolve()}-wal")
+    has_log = log.exists() and log.stat().st_size > 0  # SQLite would delete a writer's empty one.
     address = f"{path.resolve().as_uri()}?mode=ro&{'vfs=unix-none' if has_log else 'immutable=1'}"
     try:
         with closing(sqlite3.connect(address, uri=True)) as database:

@@ -176,6 +176,8 @@ def refuse_other_formats(path: Path) -> None:
     """Names what a file really is, if its first bytes belie its suffix."""
     with path.open("rb") as file:
         start = file.read(16).lower()
+    if start.startswith(b"\x1f\x8b") and path.suffix.lower() != ".gz":
+        raise TableError("It is a gzip file. Add .gz to its name, or unpack it.")
     for signature, kind in _OTHER_FORMATS.items():
         if start.startswith(signature.lower()):
             raise TableError(f"It is {kind}. Save it as .csv or .xlsx, or use a library for that.")
