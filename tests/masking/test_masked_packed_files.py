@@ -37,9 +37,3 @@ def test_a_file_with_no_suffix_in_a_zip_is_not_taken_for_markup(tmp_path):
         archive.writestr("README", MASKER.stand_in("O'Neil & Co"))
     with pytest.raises(MaskError, match="would break its format"):
         restore_file(tmp_path / "a.zip", tmp_path / "b.zip", [tmp_path / "values"])
-
-
-def test_a_gzipped_log_is_searched_as_prose(tmp_path):
-    (path := tmp_path / "a.log.gz").write_bytes(gzip.compress(b"started\nAnn signed in\n"))
-    with closing(ValueWriter(tmp_path / "values")) as values:
-        assert mask_file(path, tmp_path / "copy", MASKER, values).is_prose

@@ -44,6 +44,11 @@ class Format:
         content = self.inside or self
         return content.is_document or (content.is_text and not content.table)
 
+    @property
+    def is_unknown(self) -> bool:
+        """As `app.log.1` is, also within a gzip file."""
+        return not (self.inside or self).suffixes
+
 
 def _with_parts(suffixes: tuple[str, ...], parts: str) -> Format:
     return Format(suffixes, parts=parts, preview="previews.parts:preview")
@@ -85,6 +90,8 @@ IMAGE = Format(
     (".png", ".jpg", ".jpeg", ".gif", ".webp", ".tif", ".tiff", ".bmp"),
     preview="documents.image:preview",
 )
+MARKDOWN = Format((".md", ".markdown"), document="documents.text:read", is_text=True)
+CODE = Format((".py",), is_text=True)
 UNREAD_DATA = Format((".xml", ".sql"), is_text=True)
 """Text that may hold tables, for which there is no reader."""
 
@@ -105,9 +112,10 @@ FORMATS = (
     HTML,
     IMAGE,
     PLAIN_TEXT,
-    Format((".md", ".markdown"), document="documents.text:read", is_text=True),
+    MARKDOWN,
     UNREAD_DATA,
-    Format((".log", ".py"), is_text=True),
+    Format((".log",), is_text=True),
+    CODE,
 )
 _SIGNATURES = (
     (rb"SQLite format 3\0", SQLITE),
@@ -141,6 +149,12 @@ def format_of_file(path: Path) -> Format:
         if re.match(signature, text if entry is HTML else start):
             return entry
     return DELIMITED if named is OTHER_WORKBOOK and b"\0" not in start else named
+
+
+def plain_suffixes(name: str) -> str:
+    """What a file needs of its name to keep its format, as in `.csv.gz`. It is safe in a path."""
+    found = re.search(r"(\.\w{1,9}){0,2}\Z", name, re.ASCII)
+    return found[0] if found else ""
 
 
 def can_drop_rows(name: str) -> bool:

@@ -1,5 +1,6 @@
 """All work on masked columns' real values. No cell ever runs in the sandboxes that do it."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict, astuple
 from pathlib import Path
@@ -8,19 +9,18 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from rlmd_formats import documents, registry
+from rlmd_formats import registry
 from rlmd_formats.masking import Masker, MaskError, values
 from rlmd_formats.masking.copies import mask_file
 from rlmd_formats.masking.repeats import first_rows_of, repeats_in
 from rlmd_formats.masking.restoring import restore_file
-from rlmd_formats.tables.reading import Notes
-from rlmd_formats.tables.source import load
+from rlmd_formats.masking.texts import texts_in
 
 VALUES = Path("values")
 
 
 def mask_files(paths: list[str], patterns: dict[str, str], key: str) -> list[dict[str, Any]]:
-    """Each file's findings, or its `refusal`. A copy is named by its file's place in the list."""
+    """Each file's findings, or its `refusal`. A copy is named by its place and its format."""
     answers = []
     with closing(values.ValueWriter(VALUES)) as writer:
         for number, path in enumerate(map(Path, paths)):
@@ -29,7 +29,7 @@ def mask_files(paths: list[str], patterns: dict[str, str], key: str) -> list[dic
             try:
                 findings = mask_file(path, draft, Masker(patterns, key), writer)
                 if findings.columns:
-                    draft.rename(str(number))
+                    draft.rename(f"{number}{registry.plain_suffixes(path.name)}")
                 answers.append(asdict(findings))
             except MemoryError:
                 raise
@@ -77,15 +77,22 @@ def search_files(table: list[str], files: list[dict[str, Any]]) -> list[str | No
     """For each file as a model would get it, how it would still show a masked value."""
     titles = [title for file in files for title in file["titles"]]
     hidden = dict(zip(titles, hide(table, titles, [], exactly=True), strict=True))
-    tabular = [file["path"] for file in files if not file["is_prose"]]
-    repeats = repeats_in(list(map(Path, table)), map(first_rows_of, map(Path, tabular)))
-    reasons = dict(zip(tabular, repeats, strict=True))
-    for file in files:
+    with_tables: set[str] = set()
+
+    def first_rows(file: dict[str, Any]) -> Iterator[pd.DataFrame]:
+        path = Path(file["path"])
+        if file["is_copy"] or not registry.format_of_file(path).is_prose:
+            for frame in first_rows_of(path):
+                with_tables.add(file["path"])
+                yield frame
+
+    reasons = repeats_in(list(map(Path, table)), map(first_rows, files))
+    for number, file in enumerate(files):
         if any(hidden[title] != title for title in file["titles"]):
-            reasons[file["path"]] = "Its name, or a sheet's or table's, holds a masked value."
-        elif file["is_prose"]:
-            reasons[file["path"]] = _search_prose(table, Path(file["path"]))
-    return [reasons[file["path"]] for file in files]
+            reasons[number] = "Its name, or a sheet's or table's, holds a masked value."
+        elif not (reasons[number] or file["is_copy"]):
+            reasons[number] = _search_text(table, Path(file["path"]), file["path"] in with_tables)
+    return reasons
 
 
 def search_results(
@@ -105,12 +112,9 @@ def search_results(
     return repeats_in(list(map(Path, table)), map(unmasked, results))
 
 
-def _search_prose(table: list[str], path: Path) -> str | None:
+def _search_text(table: list[str], path: Path, has_tables: bool) -> str | None:
     try:
-        if registry.format_of_file(path).is_document:
-            pages = documents.pages(path)
-        else:
-            pages = [load(path, Notes(), sample=False).data.decode()]
+        pages = list(texts_in(path, has_tables))
     except Exception as error:
         return _without_values(error)
     is_clean = hide(table, pages, [], exactly=True) == pages

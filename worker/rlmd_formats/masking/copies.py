@@ -25,6 +25,9 @@ from .writing import Sheet, writers_for
 
 _FIRST_LINES = 50
 _JSON = (registry.JSON, registry.JSON_LINES)
+_HAVE_A_SYNTAX = (registry.HTML, registry.CODE)
+_STARTS_AS_JSON = re.compile(r'[\s\[]*\{\s*"')
+_MARKDOWN_HEADER = re.compile(r"(?m)^(.*)\n(?=.*\|)[ |:]*-[ |:-]*\r?$")
 _UNSURE_OF_HEADER = {"no_header", "doubtful_header"}
 
 
@@ -39,7 +42,6 @@ class Findings:
     """Of its sheets and tables."""
     notes: list[str] = field(default_factory=list)
     warnings: list[tuple[str, str]] = field(default_factory=list)
-    is_prose: bool = False
 
 
 def mask_file(path: Path, target: Path, masker: Masker, values: ValueWriter) -> Findings:
@@ -52,23 +54,27 @@ def mask_file(path: Path, target: Path, masker: Masker, values: ValueWriter) -> 
         raise MaskError("It is an archive, whose files cannot be masked. Give it as a $folder.")
     if content is registry.UNREAD_DATA or entry.inside is registry.HTML:
         raise MaskError("It may hold columns that rlmd cannot find. Save its tables as CSV.")
-    if path.stat().st_size == 0 or (not entry.inside and _holds_no_tables(entry)):
-        return Findings(is_prose=entry.is_text)
+    if path.stat().st_size == 0:
+        return Findings()
+    if not entry.inside and _holds_no_tables(entry):
+        _refuse_columns_in_text(path, entry, masker)
+        return Findings()
     copy = _Copy(masker, values)
     try:
         sheets = list(copy.sheets_of(path))
     except TableError:
-        if _is_prose(path, content, masker):
-            return Findings(is_prose=True)
-        raise MaskError("Its tables cannot be read, so its columns are not known.") from None
+        is_plain_json = content in _JSON and not _has_masked_keys(path, masker)
+        if not (is_plain_json or (content.is_text and content.is_prose)) or entry is registry.HTML:
+            raise MaskError("Its tables cannot be read, so its columns are not known.") from None
+        _refuse_columns_in_text(path, content, masker)
+        return Findings()
     if not copy.findings.columns:
         if content in _JSON and _has_masked_keys(path, masker):
             raise MaskError("It has a masked field outside its list of records.")
         if starts_as_zip(path) and any(map(masker.matching, _pivot_fields(path))):
             raise MaskError("A pivot table in it keeps a masked column. Save its sheets as CSV.")
-        if content is registry.PLAIN_TEXT and not _is_prose(path, content, masker):
-            raise MaskError("It has a masked column in text that cannot be read as a table.")
-        return Findings(is_prose=entry.is_prose)
+        _refuse_columns_in_text(path, content, masker)
+        return Findings()
     _write_and_compare(sheets, target, entry)
     return copy.findings
 
@@ -219,13 +225,18 @@ def _has_masked_keys(path: Path, masker: Masker) -> bool:
     return any(masker.matching(json.loads(key)) for key, colon in keys if colon)
 
 
-def _is_prose(path: Path, entry: registry.Format, masker: Masker) -> bool:
-    """Whether a file that is no table also has nothing that looks like a masked column."""
-    if entry in _JSON:
-        return not _has_masked_keys(path, masker)
-    if entry is not registry.PLAIN_TEXT:
-        return False
-    lines = load(path, Notes(), sample=True).data.decode().splitlines()[:_FIRST_LINES]
+def _refuse_columns_in_text(path: Path, content: registry.Format, masker: Masker) -> None:
+    """Text that is passed on must have nothing that looks like a masked column."""
+    is_plain = content.is_text and content.is_prose and content not in _HAVE_A_SYNTAX
+    if not (is_plain or content.is_unknown):
+        return
+    text = load(path, Notes(), sample=True).data.decode()
+    if _STARTS_AS_JSON.match(text) and _has_masked_keys(path, masker):
+        raise MaskError("It is JSON with a masked field. Name it .json or .jsonl.")
+    lines = text.splitlines()[:_FIRST_LINES]
+    if content is registry.MARKDOWN:
+        lines = _MARKDOWN_HEADER.findall(text)
     rows = (re.split(r"[,;|\t]| {2,}", line) for line in lines)
     headings = (row for row in rows if len(row) > 1 and all(len(c.split()) < 4 for c in row))
-    return not any(masker.matching(cell) for row in headings for cell in row)
+    if is_plain and any(masker.matching(cell) for row in headings for cell in row):
+        raise MaskError("It has a masked column in text that cannot be read as a table.")

@@ -35,7 +35,8 @@ def repeats_in(
 
 def first_rows_of(path: Path) -> Iterator[pd.DataFrame]:
     """Of each table in the file that can be read."""
-    if not registry.format_of_file(path).may_hold_tables:
+    entry = registry.format_of_file(path)
+    if not (entry.may_hold_tables or entry.inside or entry.is_unknown):
         return
     with suppress(TableError):
         for part in opening.parts_of(path).values():

@@ -3,7 +3,7 @@
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZipInfo
@@ -41,21 +41,20 @@ class _Member(Part):
     def is_cover(self) -> bool:
         return self._format.is_document or self._format is registry.ARCHIVE
 
-    @contextmanager
-    def _unpacked(self) -> Iterator[Path]:
+    def _unpacked(self) -> AbstractContextManager[Path]:
         if self._format is registry.ARCHIVE:
             raise TableError("An archive within an archive is not opened.")
-        # The archive has no say in where this goes: of the name, only plain suffixes are kept.
-        suffixes = re.search(r"(\.\w{1,9}){0,2}\Z", self._member.filename, re.ASCII)
-        with TemporaryDirectory() as folder:
-            path = Path(folder, f"table{suffixes[0] if suffixes else ''}")
-            with (
-                open_zip(self._archive) as archive,
-                archive.open(self._member) as packed,
-                path.open("wb") as unpacked,
-            ):
-                shutil.copyfileobj(packed, unpacked)
-            yield path
+        return unpacked(self._archive, self._member)
+
+
+@contextmanager
+def unpacked(path: Path, member: ZipInfo) -> Iterator[Path]:
+    """The archive has no say in where the file goes."""
+    with TemporaryDirectory() as folder:
+        file = Path(folder, f"table{registry.plain_suffixes(member.filename)}")
+        with open_zip(path) as archive, archive.open(member) as packed, file.open("wb") as target:
+            shutil.copyfileobj(packed, target)
+        yield file
 
 
 def members(path: Path) -> dict[str, ZipInfo]:

@@ -8,7 +8,6 @@ from typing import Any
 from rlmd.contract.explanation import RunWarning
 from rlmd.contract.masks import Action, Mask
 from rlmd.contract.results import FileFacts
-from rlmd_formats import registry
 from rlmd_formats.masking import Masker
 from rlmd_worker.masking.vault import Made, Unsearched, Vault
 
@@ -41,8 +40,7 @@ class Masked:
         if not self.mask:
             self.files |= originals
             for name, file in originals.items():  # They may hold another input's masked values.
-                is_prose = registry.format_of(name).is_prose
-                self._unsearched[name] = Unsearched(str(file.path), [folder, name], is_prose)
+                self._unsearched[name] = Unsearched(str(file.path), [folder, name])
             return
         for name in filter(self.is_of_a_masked_table, originals):
             self.refusals[name] = OF_A_MASKED_TABLE
@@ -61,7 +59,7 @@ class Masked:
                 RunWarning(code=code, message=f"{name}: {text}") for code, text in found["warnings"]
             ]
             path, titles = str(self.files[name].path), [folder, name, *found["names"]]
-            self._unsearched[name] = Unsearched(path, titles, found["is_prose"])
+            self._unsearched[name] = Unsearched(path, titles, is_copy=copy is not None)
 
     def is_of_a_masked_table(self, name: str) -> bool:
         """Partitions' folders and a Delta log hold values outside any column."""

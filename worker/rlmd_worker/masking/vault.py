@@ -35,7 +35,8 @@ class Unsearched:
     path: str
     titles: list[str]
     """Its name, and those of its sheets and tables."""
-    is_prose: bool
+    is_copy: bool = False
+    """A masked copy holds only tables."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,8 @@ class Vault:
             answers, made = self._call("mask_files", paths=lot, patterns=mask, key=self.key)
             actions = [action for each in answers for action in each.get("columns", {}).values()]
             self._add(made[_VALUES], actions)
-            results += [(answer, made.get(str(n))) for n, answer in enumerate(answers)]
+            copies = {name.partition(".")[0]: file for name, file in made.items()}
+            results += [(answer, copies.get(str(n))) for n, answer in enumerate(answers)]
         return results
 
     def learn(self, results: Sequence[Path], mask: Mask, actions: Collection[str]) -> None:
