@@ -232,6 +232,7 @@ def test_a_trajectory_that_no_chore_knows_of_is_cleared(store, canary, monkeypat
     store.redis.execute_command("ACL SETUSER default -evalsha")
     with pytest.raises(RedisError):
         store.ingest("a", canary.encode())
+    store.redis.execute_command("ACL SETUSER default +evalsha")
     retention.clear_unfinished_uploads(store)
     assert holders(store.settings.data_dir, canary)
     monkeypatch.setattr(retention, "UPLOAD_WITHIN", timedelta(0))

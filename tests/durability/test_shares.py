@@ -14,9 +14,13 @@ from harness.service import Caller, admin, wait_for
 from rlmd.admission.submitting import Admission
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import RunReleased, StorageFailure
+from rlmd.settings import TenantSettings
 from rlmd.shares import FairShare
+from rlmd.store.logs import archive_key
+from rlmd.store.records import record_key
 from rlmd_worker.daemon.chores import SharedChoreDoer
 from rlmd_worker.daemon.pacing import Pace
+from rlmd_worker.daemon.retention import clear_unfinished_uploads
 from rlmd_worker.engine.ports import Stop
 from rlmd_worker.processes.cores import Cores
 
@@ -152,6 +156,44 @@ def test_a_quota_refuses_uploads_and_artifacts_until_something_is_deleted(servic
     assert small.delete(f"/files/{kept}").status_code == 204
     assert small.delete(f"/runs/{small.run(writing)['id']}").status_code == 204
     assert small.delete(f"/files/{small.upload('a.bin', bytes(5 * 2**20))['$file']}").is_success
+
+
+def test_a_disk_that_others_have_filled_is_not_blamed_on_the_tenant(store, monkeypatch):
+    monkeypatch.setattr(store.blobs, "free_bytes", lambda: -1)
+    with pytest.raises(StorageFailure, match="disk is full"):
+        store.quotas.reserve("a", "run_1", "artifact", 1)
+
+
+def test_a_file_that_a_run_and_its_children_all_make_counts_once(service, task):
+    small = Caller(service.url, "the-small-tenants-key")
+    write = "open('a.bin', 'wb').write(bytes(5 * 2**20)); SUBMIT(1)"
+    text = task(write).spec["task"]  # In two halves, so that the parent's prompts never hold it.
+    run = small.run(task(f"spawn_subagent({text[:9]!r} {text[9:]!r})\n{write}").spec)
+    small.delete(f"/runs/{run['id']}")
+    assert run["error"] is None
+
+
+def test_a_log_that_is_archived_twice_counts_once(store):
+    record = store.cancel(Admission(store).submit(admin("a"), RunSpec(task="x")))
+    store.logs.archive(record.id)
+    store.redis.hdel(record_key(record.id), "last_event_offset")  # As a kill would have left it.
+    store.logs.archive(record.id)
+    assert store.quotas.used("a") == len(store.blobs.get(archive_key(record.id)))
+
+
+def test_trajectories_count_until_they_are_mined(store):
+    store.settings.tenants["a"] = TenantSettings(max_storage_mb=1)
+    store.ingest("a", bytes(700_000))
+    with pytest.raises(StorageFailure, match="may store 1 MB"):
+        store.ingest("a", bytes(700_000))
+    store.remove_ingested(store.chores.take("ingest", 30).subject)
+    assert (store.quotas.used("a"), store.blobs.keys_under("ingest")) == (0, set())
+
+
+def test_an_unfinished_upload_that_left_no_file_stops_counting(store):
+    store.quotas.reserve("a", f"file_{0:032}", "content", 5)
+    clear_unfinished_uploads(store)
+    assert (store.quotas.used("a"), store.redis.keys("rlmd:stored:a:*")) == (0, [])
 
 
 def steps_in_a_minute(pace, tenant, beside=None):

@@ -19,6 +19,7 @@ from rlmd.store.disks import free_bytes
 
 CHUNK_BYTES = 2**20
 REMOVAL_TRIES = 10
+DISK_IS_FULL = "The blob store's disk is full."
 
 
 class Blobs:
@@ -123,7 +124,7 @@ class Blobs:
 
     def _require_room(self, size: int) -> None:
         if (free := self.free_bytes()) is not None and free < size:
-            raise StorageFailure("The blob store's disk is full.", full=True)
+            raise StorageFailure(DISK_IS_FULL, full=True)
 
     def _sync(self, key: str) -> None:
         # obstore's local store renames into place without fsync.

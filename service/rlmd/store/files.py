@@ -48,15 +48,15 @@ class Files:
 
         async def measured() -> AsyncIterator[bytes]:
             nonlocal size
-            reserve, counted = partial(self._quotas.reserve, tenant, file_id), 0
+            reserve, counted = partial(self._quotas.reserve, tenant, file_id, "content"), 0
             async for chunk in chunks:
                 digest.update(chunk)
                 size += len(chunk)
                 if size - counted >= COUNT_EVERY_BYTES:
-                    await asyncio.to_thread(reserve, size - counted)
+                    await asyncio.to_thread(reserve, size)
                     counted = size
                 yield chunk
-            await asyncio.to_thread(reserve, size - counted)
+            await asyncio.to_thread(reserve, size)
 
         try:
             await self._blobs.put_stream(f"{prefix}/content", measured())

@@ -142,7 +142,7 @@ class Logs:
             content = b"\n".join(lines) + b"\n"
             try:
                 self._blobs.put(archive_key(run_id), content)
-                self._quotas.charge(record.tenant, run_id, len(content))
+                self._quotas.charge(record.tenant, run_id, "log", len(content))
             finally:
                 # Whoever deleted the run meanwhile may have cleared its folder before the write.
                 if not self._redis.exists(record_key(run_id)):

@@ -8,7 +8,7 @@ from redis.exceptions import OutOfMemoryError
 
 from rlmd.errors import StorageFailure
 from rlmd.settings import Settings
-from rlmd.store.blobs import Blobs
+from rlmd.store.blobs import DISK_IS_FULL, Blobs
 from rlmd.store.disks import AppendOnlyFile, RedisDiskFull, free_bytes
 
 # The rest is for the runs that were admitted, whose logs leave Redis only once they have ended.
@@ -29,7 +29,7 @@ class Room:
     def shortage(self) -> str | None:
         """A sentence that names what is full, if anything is."""
         if (free := self._blobs.free_bytes()) is not None and free < 0:
-            return "The blob store's disk is full."
+            return DISK_IS_FULL
         if self.redis_file and free_bytes(self._settings.redis_folder) < 0:
             return REDIS_DISK_IS_FULL
         return MEMORY_IS_FULL if self._is_memory_full() else None

@@ -90,7 +90,16 @@ class Store:
         self.require_room(tenant)
         folder = f"ingest/{tenant}/{new_id('trajectory')}"
         self.blobs.put(f"{folder}/events.jsonl", trajectory)
+        try:  # Counted second, since only its folder would tell of it after a kill.
+            self.quotas.reserve(tenant, folder, "log", len(trajectory))
+        except StorageFailure:
+            self.remove_ingested(folder)
+            raise
         self.chores.schedule("ingest", folder)
+
+    def remove_ingested(self, folder: str) -> None:
+        self.quotas.release(folder.split("/")[1], folder)
+        self.blobs.delete_under(folder)
 
     def enqueue(
         self, tenant: str, queued: RunQueued, idempotency: Idempotency | None = None

@@ -32,11 +32,12 @@ def expire(store: Store, days: float) -> None:
 def clear_unfinished_uploads(store: Store) -> None:
     """Nobody was told their ids, so nobody else can delete them."""
     cutoff = datetime.now(UTC) - UPLOAD_WITHIN
-    for tenant in store.files.tenants():
+    # An object store lists no part of an unfinished upload, but the tenant's quota counts it.
+    for tenant in {*store.files.tenants(), *store.settings.tenants}:
         store.files.delete_unfinished_before(tenant, first_id_at("file", cutoff))
     for tenant in store.blobs.children("ingest"):
         for name in store.blobs.children(f"ingest/{tenant}"):
             folder = f"ingest/{tenant}/{name}"
             is_old = "trajectory_" < name < first_id_at("trajectory", cutoff)
             if is_old and not store.chores.is_owed("ingest", folder):
-                store.blobs.delete_under(folder)
+                store.remove_ingested(folder)

@@ -93,7 +93,6 @@ class StoredRun:
         """`stop` is the root run's, which holds the lease."""
         self._worker, self._store, self._stop = worker, worker.store, stop
         self._lock = threading.Lock()
-        self._counted: set[str] = set()
         self.record = record
         self.history = worker.retry_on_redis(lambda: self._store.logs.history(record))
 
@@ -154,11 +153,12 @@ class StoredRun:
         return runs.append(record, [RunStarted(worker=self._worker.name)])
 
     def _store_file(self, file: FileFacts, path: Path) -> None:
-        run, quotas = self.record.summary, self._store.quotas
-        if file.sha256 not in self._counted:
-            reserve = partial(quotas.reserve, self.record.tenant, run.root_id or run.id, file.size)
-            self._worker.retry_on_redis(reserve)
-            self._counted.add(file.sha256)
+        run, tenant = self.record.summary, self.record.tenant
+        self._worker.retry_on_redis(
+            partial(
+                self._store.quotas.reserve, tenant, run.root_id or run.id, file.sha256, file.size
+            )
+        )
         self._store.blobs.put(artifact_key(run, file.sha256), path)
 
     def _load_file(self, file: FileFacts, path: Path) -> None:

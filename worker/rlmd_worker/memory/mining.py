@@ -52,10 +52,10 @@ class Miner:
         return self._attempt(chore, record.tenant, store.logs.history(record), stored_run=True)
 
     def mine_upload(self, chore: Chore) -> float | None:
-        blobs, tenant = self.memory.store.blobs, chore.subject.split("/")[1]
-        history = parse_trajectory(blobs.get(f"{chore.subject}/events.jsonl"))
+        store, tenant = self.memory.store, chore.subject.split("/")[1]
+        history = parse_trajectory(store.blobs.get(f"{chore.subject}/events.jsonl"))
         if (delay_s := self._attempt(chore, tenant, history, stored_run=False)) is None:
-            blobs.delete_under(chore.subject)
+            store.remove_ingested(chore.subject)
         return delay_s
 
     def _attempt(

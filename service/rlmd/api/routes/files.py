@@ -42,7 +42,7 @@ async def upload_file(
     idempotency_key: IdempotencyKey = None,
 ) -> Upload:
     """Store a file, for use in runs as `{"$file": id}`."""
-    await run_in_threadpool(service.store.room.require)
+    await run_in_threadpool(service.store.require_room, caller.tenant)
     limit = service.settings.max_upload_bytes
     body = limited(request, limit + FORM_OVERHEAD_BYTES, f"A file may have {limit:,} bytes.")
     part = FilePart(request.headers.get("content-type", ""), body)
