@@ -12,6 +12,8 @@ import pytest
 from harness.model import cell
 from harness.service import Caller, admin, wait_for
 from rlmd.admission.submitting import Admission
+from rlmd.batches.requests import start_batch
+from rlmd.contract.batches import NewBatch
 from rlmd.contract.spec import RunSpec
 from rlmd.errors import RunReleased, StorageFailure
 from rlmd.settings import TenantSettings
@@ -111,11 +113,21 @@ SUBMIT(sum(ThreadPoolExecutor(3).map(spawn, range(3))))"""
     assert (run["payload"], most) == ({"answer": 3}, [1, 1, 1])
 
 
-def test_one_tenants_hung_chores_do_not_hold_up_anothers(store):
+def subject_of_a_run(store, tenant):
+    return Admission(store).submit(admin(tenant), RunSpec(task="x")).id
+
+
+def subject_of_a_batch(store, tenant):
+    new = NewBatch(spec=RunSpec(task="x"), each=[{}])
+    batch = start_batch(store, Admission(store), admin(tenant), new, None)
+    return store.batches.get(batch.id).chore_subject
+
+
+@pytest.mark.parametrize("new_subject", [subject_of_a_run, subject_of_a_batch])
+def test_one_tenants_hung_chores_do_not_hold_up_anothers(store, new_subject):
     done, released, closing = [], threading.Event(), threading.Event()
     for tenant in "a" * 12 + "b":
-        record = Admission(store).submit(admin(tenant), RunSpec(task="x"))
-        store.chores.schedule("webhook", record.id)
+        store.chores.schedule("webhook", new_subject(store, tenant))
 
     def send(chore):
         released.wait(60 if chore.tenant == "a" else 0)

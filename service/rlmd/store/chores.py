@@ -16,7 +16,7 @@ _TAKE = (
     + NOW
     + """
 local function tenant_of(subject)
-  local id = subject:match('^%l+_%x+') or ''
+  local id = subject:match('^%d*/?(%l+_%x+)') or '' -- A batch's starts with its count of retries.
   local record = id:sub(1, 6) == 'batch_' and 'rlmd:batch:state:' or 'rlmd:run:'
   return subject:match('^ingest/([^/]+)/') or redis.call('HGET', record .. id, 'tenant') or ''
 end
