@@ -57,7 +57,8 @@ class Batch:
         deadline, pause_s = time.monotonic() + timeout_s, 0.05
         while not self.refresh().finished_at:
             if (left_s := deadline - time.monotonic()) <= 0:
-                raise StillRunning(f"{self.id} is still {self.status} after {timeout_s} s.")
+                message = f"{self.id} is still {self.status} after {timeout_s} s."
+                raise StillRunning(f"{message} {self.data.get('paused') or ''}".rstrip())
             time.sleep(min(pause_s, left_s))
             pause_s = min(1.3 * pause_s, LONGEST_POLL_S)
         return self

@@ -147,6 +147,20 @@ def test_new_work_is_refused_with_the_cause_and_a_batch_waits(api, context, stor
     assert cause in probe.json()["detail"]
     assert api.get("/readyz?room=false").status_code == 200
     assert advance(store, context.admission, store.batches.get(batch)).batch.counts["queued"] == 2
+    assert cause in api.get(f"/batches/{batch}").json()["paused"]
+
+
+def test_a_batch_says_that_it_waits_for_its_tenants_quota(api, context, store):
+    def step():
+        return advance(store, context.admission, store.batches.get(batch)).batch
+
+    batch = made(api, "/batches", BATCH)
+    report(store)
+    store.quotas.charge("default", "run_1", "log", 2 * MIB)
+    assert "may store 1 MB" in step().paused
+    store.quotas.release("default", "run_1")
+    resumed = step()
+    assert (resumed.paused, resumed.counts["running"]) == (None, 1)
 
 
 def test_a_run_waits_for_room_until_its_time_is_up_and_then_ends(api, store, fill):

@@ -39,7 +39,8 @@ def advance(store: Store, admission: Admission, state: BatchState) -> BatchState
     take_in_endings(progress)
     if state.is_cancelled:
         _cancel_queued_items(progress)
-    elif _has_room(store, state.tenant):
+    state.batch.paused = _shortage(store, state.tenant) if state.batch.counts["queued"] else None
+    if not (state.is_cancelled or state.batch.paused):
         Launcher(progress, admission).launch()
     counts, chores = state.batch.counts, []
     if not (counts["queued"] or state.attempts):
@@ -57,13 +58,13 @@ def advance(store: Store, admission: Admission, state: BatchState) -> BatchState
     return state
 
 
-def _has_room(store: Store, tenant: str) -> bool:
-    """Without it the items wait, where they would otherwise all fail."""
+def _shortage(store: Store, tenant: str) -> str | None:
+    """Without room the items wait, where they would otherwise all fail."""
     try:
         store.require_room(tenant)
-    except StorageFailure:
-        return False
-    return True
+    except StorageFailure as error:
+        return str(error)
+    return None
 
 
 def _cancel_runs(store: Store, state: BatchState) -> None:

@@ -60,7 +60,7 @@ def follow_batch(
     printer, folder = TurnPrinter(), out / batch.id
     printer.note(batch.id)
     try:
-        _show_progress(batch, cancel_on_interrupt)
+        _show_progress(batch, printer, cancel_on_interrupt)
         folder.mkdir(parents=True, exist_ok=True)
         batch.save(folder / f"results.{table}", overwrite=True)
         results = list(batch.results())
@@ -88,13 +88,17 @@ def list_batches(client: Client, limit: int) -> None:
         print(f"{batch.id}  {created}Z  {batch.status:9}  {done:>13}  {inert(batch.title)}")
 
 
-def _show_progress(batch: Batch, cancel_on_interrupt: bool) -> None:
+def _show_progress(batch: Batch, printer: TurnPrinter, cancel_on_interrupt: bool) -> None:
     columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(*columns, TextColumn("{task.description}"), console=Console(stderr=True)) as bar:
         line = bar.add_task("", total=batch.total)
 
         def show() -> None:
+            told = None
             for _ in batch.progress():
+                if (paused := batch.data.get("paused")) and paused != told:
+                    printer.note(f"The batch is paused. {paused}", "yellow")
+                told = paused
                 ended = batch.total - batch.counts["queued"] - batch.counts["running"]
                 bar.update(line, completed=ended, description=_account(batch))
 

@@ -47,6 +47,7 @@ class Batch(BaseModel):
     title: str = Field(description="The start of the task.")
     status: BatchStatus = Field("queued", description="`succeeded` only if every item did.")
     error: RunError | None = None
+    paused: str | None = Field(None, description="Why its queued items wait, if storage is full.")
     total: int
     counts: dict[BatchStatus, int] = Field(description="Its items, by status.")
     usage: Usage = Field(Usage(), description="Of all its runs that have ended.")

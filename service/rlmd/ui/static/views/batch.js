@@ -60,6 +60,7 @@ function summary(batch) {
       value: batch.total - queued - running,
       ariaLabel: "Items that have ended",
     }),
+    batch.paused && element("p.text.danger", `Paused. ${batch.paused}`),
     batch.error && element("p.text.danger", batch.error.message),
     batch.scripts.map(script),
   );
