@@ -254,6 +254,14 @@ def test_the_service_is_not_ready_when_every_workers_disk_is_full(api, store):
     assert api.get("/readyz").json()["detail"] == "Every worker's disk is full."
 
 
+def test_requests_are_still_routed_when_only_the_room_for_deleting_is_left(api, store, leave_free):
+    assert api.get("/readyz?room=false").json()["code"] == "no_worker"
+    leave_free(0)
+    assert not store.room.can_write()
+    assert api.get("/readyz?room=false").status_code == 200
+    assert api.get("/readyz").json()["code"] == "storage_full"
+
+
 def test_a_copy_that_would_crowd_the_workers_disk_is_not_begun(tmp_path, leave_free):
     (tmp_path / "large").write_bytes(bytes(4 * MIB))
     leave_free(disks.RESERVED_BYTES + 4 * MIB)

@@ -127,7 +127,7 @@ class Worker:
         self._repeat(3600, partial(clear_unfinished_uploads, store))
         self._repeat(min(store.settings.audit_retention_days * 86_400 / 4, 600), self._trim_audit)
         if days := store.settings.retention_days:
-            self._repeat(min(days * 86_400 / 4, 600), partial(expire, store, days))
+            self._repeat(min(days * 86_400 / 4, 600), partial(expire, store, days), _always)
         logger.info("The worker is taking runs.", extra=facts(worker=self._name))
         while can_work() and not signals:
             time.sleep(WATCH_EVERY_S)

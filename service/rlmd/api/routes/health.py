@@ -38,7 +38,8 @@ def get_readiness(
     """200 when Redis and the blob store answer and have room, and a worker is taking runs."""
     if room and (shortage := _shortage(service.store)):
         return problem(503, "storage_full", shortage)
-    if not service.store.workers.alive():
+    # The private Redis keeps the last of its disk for deletions, so workers stop reporting then.
+    if not service.store.workers.alive() and service.store.room.can_write():
         return problem(503, "no_worker", "No worker is taking runs.")
     service.store.blobs.ping()
     return Health()
