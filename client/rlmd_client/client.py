@@ -15,7 +15,7 @@ from rlmd_client.batches import Batch, batch_route
 from rlmd_client.bearers import AzureCredential, Bearer, bearer_of
 from rlmd_client.connection import Connection
 from rlmd_client.downloads import save
-from rlmd_client.errors import Conflict, Error, Invalid, RecipeRejected, UsageError
+from rlmd_client.errors import ApiError, Conflict, Error, Invalid, RecipeRejected, UsageError
 from rlmd_client.folders import zipped
 from rlmd_client.frames import frames_as_files
 from rlmd_client.runs import Run, RunFailed, route_of
@@ -24,6 +24,7 @@ from rlmd_client.validators import as_validator
 
 LOCAL_URL = "http://127.0.0.1:8000"
 MAX_ITEMS = 10_000
+NO_ROOM = (httpx.codes.TOO_MANY_REQUESTS, httpx.codes.INSUFFICIENT_STORAGE)
 
 Job = TypeVar("Job", Run, Batch)
 Upload = Callable[[Path], str]
@@ -127,7 +128,9 @@ class Client:
                 uploads[path] = self._upload(path, headers)[handle_key(path)]
             body = make_body(uploads.__getitem__) if uploads else body
             return self._connection.json("POST", route, json=body, headers=headers)
-        except Invalid:
+        except ApiError as refusal:
+            if not (isinstance(refusal, Invalid) or refusal.status in NO_ROOM):
+                raise  # The run may have started.
             # With the caller's own key, an earlier run may be using them.
             for file_id in filter(None, [] if idempotency_key else uploads.values()):
                 with suppress(Error):
@@ -144,6 +147,10 @@ class Client:
             form = {"file": (name, file)}
             stored = self._connection.json("POST", "/files", files=form, headers=headers)
         return {handle_key(path): stored["id"]}
+
+    def uploads(self) -> Iterator[dict[str, Any]]:
+        """Newest first, each with its `id`, `name` and `size`."""
+        return self._connection.items("/files")
 
     def download(self, file_id: str, folder: str | os.PathLike[str]) -> Path:
         """Saves an uploaded file in `folder`, under its own name."""

@@ -130,6 +130,18 @@ def test_an_analyst_who_also_audits_reads_all_and_changes_only_their_own(member,
     assert both.delete(f"/runs/{ids['run_id']}").status_code == 404
 
 
+def test_uploads_are_listed_in_pages_to_those_who_may_see_them(member):
+    owner, colleague = member("analyst"), member("analyst")
+    first, others, last = (each.upload("a", b"x")["$file"] for each in (owner, colleague, owner))
+    page = owner.get("/files?limit=1").json()
+    rest = owner.get("/files", params={"limit": 1, "cursor": page["next"]}).json()
+    assert [each["id"] for each in page["items"] + rest["items"]] == [last, first]
+    assert rest["next"] is None
+    assert others in member("auditor").get("/files").text
+    assert member("auditor").get("/usage").json()["stored_bytes"] >= 3
+    assert owner.get("/usage").json()["stored_bytes"] is None
+
+
 def test_usage_is_split_by_caller(member, owned):
     (owner, _), colleague = owned, member("analyst")
     assert member("auditor").get("/usage").json()["by_caller"][owner.name]["model_calls"] == 1

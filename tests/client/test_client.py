@@ -216,6 +216,16 @@ def test_messages_survive_any_chunking(texts, size, end):
     assert [json.loads(data) for data in messages(chunks) if data] == texts
 
 
+def test_files_that_pass_the_quota_together_leave_no_upload_behind(service, tmp_path):
+    files = {name: tmp_path / name for name in ("first", "second")}
+    for file in files.values():
+        file.write_bytes(bytes(5 * 2**20))
+    with Client(service.url, "the-small-tenants-key") as small:
+        with pytest.raises(rlmd_client.ApiError, match="may store 8 MB"):
+            small.submit("x", inputs=files)
+        assert "first" not in [upload["name"] for upload in small.uploads()]
+
+
 def test_a_typed_answer_makes_no_recipe(client, task):
     run = client.run(**task("SUBMIT('blue')").spec, inputs={"a": 1})
     with pytest.raises(rlmd_client.RecipeRejected, match=r"typed in.*'blue'"):

@@ -11,7 +11,7 @@ from rlmd.contract.callers import Role
 
 # Where these take a run, a batch or an upload, `Caller.require_sight` checks whose it is.
 FOR_ANALYSTS = {
-    *("upload_file", "get_file", "download_file", "delete_file", "list_sources"),
+    *("upload_file", "list_files", "get_file", "download_file", "delete_file", "list_sources"),
     *("start_run", "list_runs", "get_run", "get_result", "cancel_run", "replay_run", "delete_run"),
     *("reply_to_run", "get_spec"),
     *("stream_events", "get_trajectory", "get_artifact", "get_report", "inspect_run"),

@@ -15,6 +15,7 @@ from redis import RedisError
 from rlmd.contract.callers import Caller
 from rlmd.contract.ids import new_id
 from rlmd.contract.results import FileFacts
+from rlmd.contract.run import Page
 from rlmd.errors import NotFound
 from rlmd.store.blobs import Blobs
 from rlmd.store.quotas import Quotas
@@ -82,6 +83,16 @@ class Files:
         caller.require_sight(upload.created_by, _absence_of(file_id))
         return upload
 
+    def page(self, caller: Caller, cursor: str | None, limit: int) -> Page[Upload]:
+        """Those that the caller may see, newest first."""
+        found: list[Upload] = []
+        for file_id in sorted(self._ids_before(caller.tenant, cursor), reverse=True):
+            with suppress(NotFound):  # It is unfinished, or someone else's.
+                found.append(self.get_for(caller, file_id))
+            if len(found) > limit:
+                return Page(items=found[:limit], next=found[limit - 1].id)
+        return Page(items=found, next=None)
+
     def stream(self, tenant: str, file_id: str) -> Iterator[bytes]:
         return self._blobs.stream(f"{_prefix(tenant, file_id)}/content")
 
@@ -118,10 +129,10 @@ class Files:
         with suppress(RedisError):
             self._quotas.release(tenant, file_id)
 
-    def _ids_before(self, tenant: str, file_id: str) -> list[str]:
+    def _ids_before(self, tenant: str, file_id: str | None) -> list[str]:
         """A share may hold folders of its own, such as `.snapshot`."""
-        names = self._blobs.children(f"files/{tenant}")
-        return [name for name in names if _FILE_ID.fullmatch(name) and name < file_id]
+        ids = filter(_FILE_ID.fullmatch, self._blobs.children(f"files/{tenant}"))
+        return [each for each in ids if not file_id or each < file_id]
 
 
 def _absence_of(file_id: str) -> str:

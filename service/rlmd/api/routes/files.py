@@ -9,9 +9,10 @@ from fastapi.responses import StreamingResponse
 from rlmd.api.bodies import limited
 from rlmd.api.context import Asker, Service
 from rlmd.api.multipart import FilePart
-from rlmd.api.parameters import IdempotencyKey
+from rlmd.api.parameters import Cursor, IdempotencyKey, Limit
 from rlmd.api.problems import documented
 from rlmd.api.responses import BYTES, attachment
+from rlmd.contract.run import Page
 from rlmd.errors import TooLarge
 from rlmd.store.files import Upload
 from rlmd.store.upload_keys import first_with_key
@@ -60,6 +61,14 @@ async def upload_file(
         upload = await run_in_threadpool(first_with_key, service.store, caller, key, upload)
     response.headers["Location"] = str(request.url_for("get_file", file_id=upload.id))
     return upload
+
+
+@router.get("/files")
+def list_files(
+    service: Service, caller: Asker, cursor: Cursor = None, limit: Limit = 50
+) -> Page[Upload]:
+    """The uploads that the caller may see, newest first."""
+    return service.store.files.page(caller, cursor, limit)
 
 
 @router.get("/files/{file_id}", responses=documented(404))

@@ -25,6 +25,7 @@ class TenantSpending(Spending):
     """The whole, and each caller's share of it."""
 
     by_caller: dict[str, Spending] = Field(description="Mining is in no caller's share.")
+    stored_bytes: int | None = Field(description="What counts against the quota. Null to analysts.")
 
 
 @router.get("/usage")
@@ -36,7 +37,8 @@ def get_usage(service: Service, caller: Asker) -> TenantSpending:
         whole = shares.get(own, defaultdict(float))
         shares = {own: whole}
     by_caller = {name: _spending(shares[name]) for name in sorted(shares)}
-    return TenantSpending(**dict(_spending(whole)), by_caller=by_caller)
+    stored = None if own else service.store.quotas.used(caller.tenant)
+    return TenantSpending(**dict(_spending(whole)), by_caller=by_caller, stored_bytes=stored)
 
 
 def _spending(counts: Counts) -> Spending:
