@@ -147,6 +147,9 @@ def test_a_repeated_commit_finds_its_version_among_others(queries, tmp_path, lat
     seen = DeltaSource(str(table := tmp_path / "table"))
     for _ in range(3):
         write_deltalake(table, pa.table({"n": [0]}), mode="append")
+    DeltaTable(table).create_checkpoint()
+    for cleaned_up in (0, 1):
+        (table / f"_delta_log/{cleaned_up:020}.json").unlink()
     assert queries.commit_write(rows, seen, "append", "run_1", Stop()) == 3
     for _ in range(later):
         write_deltalake(table, pa.table({"n": [2]}), mode="append")

@@ -3,6 +3,8 @@
 import json
 import socket
 from bisect import bisect_left
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ from deltalake import (
     Transaction,
     write_deltalake,
 )
-from deltalake.exceptions import TableNotFoundError
+from deltalake.exceptions import DeltaError, TableNotFoundError
 
 from . import Refused
 from .fitting import (
@@ -113,15 +115,18 @@ def _commit(rows: pq.ParquetFile, table: DeltaTable | None, request: dict[str, A
 def _version_of(run_id: str, source: dict[str, Any], latest: int) -> int:
     """Not from `history`, which misnumbers its commits when another is made meanwhile."""
 
-    def has_the_rows(version: int) -> bool:
-        table = open_table(source["uri"], version, source["options"])
-        return table.transaction_version(run_id) is not None
+    @cache
+    def has_the_rows(version: int) -> bool | None:
+        """None if the version cannot be read, as when it has been cleaned out of the log."""
+        with suppress(DeltaError):
+            table = open_table(source["uri"], version, source["options"])
+            return table.transaction_version(run_id) is not None
+        return None
 
-    # Back from the latest, since the log may no longer have the earliest.
-    reach = 1
-    while reach < latest and has_the_rows(latest - reach):
-        reach *= 2
-    return bisect_left(range(latest), True, lo=max(latest - reach, 0), key=has_the_rows)
+    first = bisect_left(range(latest), True, key=lambda version: bool(has_the_rows(version)))
+    if first and has_the_rows(first - 1) is None:
+        raise Refused("It has this run's rows, but its log no longer says since which version.")
+    return first
 
 
 def _reader(rows: pq.ParquetFile, table: DeltaTable | None) -> pa.RecordBatchReader:
