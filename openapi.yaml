@@ -87,6 +87,64 @@ paths:
                 file:
                   type: string
                   format: binary
+    get:
+      tags:
+      - files
+      summary: List Files
+      description: The uploads that the caller may see, newest first.
+      operationId: list_files
+      security:
+      - HTTPBearer: []
+      parameters:
+      - name: cursor
+        in: query
+        required: false
+        schema:
+          anyOf:
+          - type: string
+            maxLength: 100
+          - type: 'null'
+          title: Cursor
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 500
+          minimum: 1
+          default: 50
+          title: Limit
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Page_Upload_'
+        '401':
+          description: The bearer key or token is missing or wrong.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: A field is invalid (see `field`), or the run did not succeed (see `run`).
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: Redis or the blob store is away. Try again after `Retry-After`.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: The caller belongs to no tenant, or its role does not allow this.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /files/{file_id}:
     get:
       tags:
@@ -4964,6 +5022,12 @@ components:
           anyOf:
           - $ref: '#/components/schemas/RunError'
           - type: 'null'
+        paused:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Paused
+          description: Why its queued items wait, if storage is full.
         total:
           type: integer
           title: Total
@@ -7452,6 +7516,24 @@ components:
       - items
       - next
       title: Page[Skill]
+    Page_Upload_:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/Upload'
+          type: array
+          title: Items
+        next:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next
+          description: Pass as `cursor` for the next page. Null on the last.
+      type: object
+      required:
+      - items
+      - next
+      title: Page[Upload]
     Page_Version_:
       properties:
         items:
@@ -9619,6 +9701,12 @@ components:
           type: object
           title: By Caller
           description: Mining is in no caller's share.
+        stored_bytes:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Stored Bytes
+          description: What counts against the quota. Null to analysts.
       type: object
       required:
       - model_calls
@@ -9626,6 +9714,7 @@ components:
       - completion_tokens
       - cost_usd
       - by_caller
+      - stored_bytes
       title: TenantSpending
       description: The whole, and each caller's share of it.
     TimeSplit:
