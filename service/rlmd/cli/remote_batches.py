@@ -7,6 +7,7 @@ from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.text import Text
 
 import rlmd_client
 from rlmd.cli.options import make_out_folder
@@ -60,7 +61,7 @@ def follow_batch(
     printer, folder = TurnPrinter(), out / batch.id
     printer.note(batch.id)
     try:
-        _show_progress(batch, printer, cancel_on_interrupt)
+        _show_progress(batch, cancel_on_interrupt)
         folder.mkdir(parents=True, exist_ok=True)
         batch.save(folder / f"results.{table}", overwrite=True)
         results = list(batch.results())
@@ -88,7 +89,7 @@ def list_batches(client: Client, limit: int) -> None:
         print(f"{batch.id}  {created}Z  {batch.status:9}  {done:>13}  {inert(batch.title)}")
 
 
-def _show_progress(batch: Batch, printer: TurnPrinter, cancel_on_interrupt: bool) -> None:
+def _show_progress(batch: Batch, cancel_on_interrupt: bool) -> None:
     columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(*columns, TextColumn("{task.description}"), console=Console(stderr=True)) as bar:
         line = bar.add_task("", total=batch.total)
@@ -97,7 +98,7 @@ def _show_progress(batch: Batch, printer: TurnPrinter, cancel_on_interrupt: bool
             told = None
             for _ in batch.progress():
                 if (paused := batch.data.get("paused")) and paused != told:
-                    printer.note(f"The batch is paused. {paused}", "yellow")
+                    bar.console.print(Text(f"The batch is paused. {inert(paused)}", "yellow"))
                 told = paused
                 ended = batch.total - batch.counts["queued"] - batch.counts["running"]
                 bar.update(line, completed=ended, description=_account(batch))

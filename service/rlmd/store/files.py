@@ -86,7 +86,8 @@ class Files:
     def page(self, caller: Caller, cursor: str | None, limit: int) -> Page[Upload]:
         """Those that the caller may see, newest first."""
         found: list[Upload] = []
-        for file_id in sorted(self._ids_before(caller.tenant, cursor), reverse=True):
+        ids = self._ids_before(caller.tenant, cursor) if cursor else self._ids(caller.tenant)
+        for file_id in sorted(ids, reverse=True):
             with suppress(NotFound):  # It is unfinished, or someone else's.
                 found.append(self.get_for(caller, file_id))
             if len(found) > limit:
@@ -129,10 +130,12 @@ class Files:
         with suppress(RedisError):
             self._quotas.release(tenant, file_id)
 
-    def _ids_before(self, tenant: str, file_id: str | None) -> list[str]:
+    def _ids_before(self, tenant: str, file_id: str) -> list[str]:
+        return [each for each in self._ids(tenant) if each < file_id]
+
+    def _ids(self, tenant: str) -> list[str]:
         """A share may hold folders of its own, such as `.snapshot`."""
-        ids = filter(_FILE_ID.fullmatch, self._blobs.children(f"files/{tenant}"))
-        return [each for each in ids if not file_id or each < file_id]
+        return list(filter(_FILE_ID.fullmatch, self._blobs.children(f"files/{tenant}")))
 
 
 def _absence_of(file_id: str) -> str:
