@@ -210,6 +210,7 @@ def test_new_runs_leave_some_memory_to_those_under_way(api, store):
 
 def test_logs_cannot_take_a_tenant_ever_further_past_its_quota(api, store):
     run_id = made(api, "/runs", RUN | {"inputs": {"text": "x" * MIB}})
+    assert api.post("/runs", json=RUN).status_code == 507  # While it is still queued.
     api.post(f"/runs/{run_id}/cancel")
     store.logs.archive(run_id)
     assert "may store 1 MB" in api.post("/runs", json=RUN).json()["detail"]
