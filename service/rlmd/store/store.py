@@ -109,7 +109,8 @@ class Store:
         # The run exists now. If its job is lost, a worker offers it again.
         with suppress(RedisError):
             if record.id == queued.run_id:  # Or a long queue could hold many times the quota.
-                self.quotas.charge(tenant, record.id, "log", len(queued.model_dump_json()))
+                size = len(queued.model_dump_json().encode())
+                self.quotas.charge(tenant, record.id, "log", size)
             self.queue.offer(tenant, record.id)
         return record
 
