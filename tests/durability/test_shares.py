@@ -237,4 +237,13 @@ def test_a_run_that_is_stopped_does_not_wait_off_its_tenants_time():
     stop.set(RunReleased("Cancelled."))
     waiting.join(30)
     assert not waiting.is_alive()
-    assert (pace.is_behind("a"), pace.is_behind("b")) == (True, False)
+
+
+def test_a_tenants_starts_wait_in_line_with_its_steps_and_not_for_a_gap():
+    pace = Pace(tenants=2, cores=1)
+    pace.note_start("a")
+    for _ in range(10_000):
+        pace.charge("a", 1, time.monotonic())
+    assert pace.may_start("a")
+    pace.note_start("a")
+    assert (pace.may_start("a"), pace.may_start("b")) == (False, True)

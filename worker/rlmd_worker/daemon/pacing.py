@@ -32,6 +32,7 @@ class Pace:
         self._thread = threading.local()
         self._last_step: dict[str, float] = {}
         self._paid_off_at: dict[str, float] = {}
+        self._next_start_at: dict[str, float] = {}
 
     def note_step(self, tenant: str) -> float:
         """Charges what this thread has computed since its last step."""
@@ -44,8 +45,12 @@ class Pace:
         while (left := until - time.monotonic()) > 0 and not stop.is_set:
             time.sleep(min(left, Stop.POLL_S))
 
-    def is_behind(self, tenant: str) -> bool:
-        return self._paid_off_at.get(tenant, 0) > time.monotonic()
+    def note_start(self, tenant: str) -> None:
+        """The next start waits in line, as a step does. A busy run may never leave a gap for it."""
+        self._next_start_at[tenant] = self._paid_off_at.get(tenant, 0)
+
+    def may_start(self, tenant: str) -> bool:
+        return self._next_start_at.get(tenant, 0) <= time.monotonic()
 
     def charge(self, tenant: str, used_s: float, now: float) -> float:
         """The time at which the tenant's thread may go on."""

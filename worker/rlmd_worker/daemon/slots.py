@@ -67,12 +67,13 @@ class Slots:
 
     def _has_room_for(self, tenant: str) -> bool:
         slots, most = self._runtime.slots, self._store.settings.tenants[tenant].max_running
-        return slots.has_room_for(tenant, most) and not self._worker.pace.is_behind(tenant)
+        return slots.has_room_for(tenant, most) and self._worker.pace.may_start(tenant)
 
     def _start(self, job: Job) -> None:
         """The slot's own thread takes the lease, so that a burst does not start in single file."""
         tenant, has_tried = tenant_of(job), threading.Event()
         self._runtime.slots.take(tenant)
+        self._worker.pace.note_start(tenant)
         arguments = [job, tenant, has_tried]
         threading.Thread(target=self._fill, args=arguments, name=run_of(job), daemon=True).start()
         if self._store.settings.tenants[tenant].max_running:
