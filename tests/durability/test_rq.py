@@ -81,7 +81,8 @@ def test_runs_past_max_running_keep_their_jobs_and_their_order(service, api, tas
     assert starts == sorted(starts)
 
 
-def test_a_start_that_redis_refused_does_not_leave_the_worker_busy(store):
+def test_a_start_that_redis_refused_does_not_leave_the_worker_busy(store, monkeypatch):
+    monkeypatch.setattr(RqWorker, "subscribe", lambda _: None)  # Its thread is slow to end.
     store.queue.offer("a", "run_1")
     worker, job = RqWorker(store, "one", print), store.queue.take()
     store.redis.config_set("maxmemory", 1)
@@ -90,7 +91,6 @@ def test_a_start_that_redis_refused_does_not_leave_the_worker_busy(store):
         worker.beat()
     store.redis.config_set("maxmemory", 0)
     worker.beat()
-    worker.unsubscribe()
     assert [each.get_state() for each in Worker.all(store.redis)] == ["idle"]
 
 
