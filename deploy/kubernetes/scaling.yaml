@@ -22,7 +22,9 @@ spec:
     # Whichever asks for the most workers decides.
     - type: cpu
       metricType: Utilization
-      metadata: {value: "45"} # Of two cores, since a worker's own process can use only one.
+      # Of the two requested cores. A tenant whose runs are held back for another's sake keeps only
+      # about one busy, and that must be enough to add a worker.
+      metadata: {value: "40"}
     - type: memory
       metricType: Utilization
       metadata: {value: "70"}
