@@ -28,6 +28,8 @@ _JSON = (registry.JSON, registry.JSON_LINES)
 _HAVE_A_SYNTAX = (registry.HTML, registry.CODE)
 _STARTS_AS_JSON = re.compile(r'[\s\[]*\{\s*"')
 _MARKDOWN_HEADER = re.compile(r"(?m)^(.*)\n(?=.*\|)[ |:]*-[ |:-]*\r?$")
+_KEYED_FILE = re.compile(r"(?i).*\.(ya?ml|toml)(\.gz)?")
+_KEY = re.compile(r"""(?m)(?:^|[{,])[ \t"'-]*+(\w[\w .-]{0,99}+)["']? *+(?::(?:\s|$)|=)""")
 _UNSURE_OF_HEADER = {"no_header", "doubtful_header"}
 
 
@@ -230,6 +232,10 @@ def _refuse_columns_in_text(path: Path, content: registry.Format, masker: Masker
     is_plain = content.is_text and content.is_prose and content not in _HAVE_A_SYNTAX
     if not (is_plain or content.is_unknown):
         return
+    if _KEYED_FILE.fullmatch(path.name):
+        keys = set(_KEY.findall(load(path, Notes(), sample=False).data.decode()))
+        if any(map(masker.matching, keys)):
+            raise MaskError("It is YAML or TOML with a masked field. Save its records as JSON.")
     text = load(path, Notes(), sample=True).data.decode()
     if _STARTS_AS_JSON.match(text) and _has_masked_keys(path, masker):
         raise MaskError("It is JSON with a masked field. Name it .json or .jsonl.")
