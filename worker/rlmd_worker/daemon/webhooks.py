@@ -13,6 +13,7 @@ from rlmd.errors import Invalid
 from rlmd.logs import facts
 from rlmd.settings import TenantSettings
 from rlmd.store.chores import Chore
+from rlmd.store.records import Record
 from rlmd.store.store import Store
 from rlmd_worker.daemon.waiting import still_waiting
 
@@ -26,10 +27,14 @@ MAX_BODY_BYTES = 2**20
 def deliver_webhook(store: Store, chore: Chore) -> float | None:
     """Returns the seconds until the next try, if one is needed."""
     is_question = "#" in chore.subject
-    if not (
-        record := still_waiting(store, chore) if is_question else store.runs.get(chore.subject)
-    ):
+    record = still_waiting(store, chore) if is_question else store.runs.get(chore.subject)
+    if not record or not (message := _url_and_body(store, record)):
         return None
+    return _send(store, record.tenant, *message, chore)
+
+
+def _url_and_body(store: Store, record: Record) -> tuple[str, str] | None:
+    """Apart from sending, so that a slow receiver does not keep the run's log in memory."""
     history = store.logs.history(record)
     if not (webhook := history.spec.webhook):
         return None
@@ -38,7 +43,7 @@ def deliver_webhook(store: Store, chore: Chore) -> float | None:
         run = record.summary.model_dump(mode="json")
     event = history.events[-1].model_dump(mode="json", include={"type", "at"})
     body = json.dumps({"type": event["type"], "timestamp": event["at"], "data": run})
-    return _send(store, record.tenant, webhook.url, body, chore)
+    return webhook.url, body
 
 
 def deliver_batch_webhook(store: Store, chore: Chore) -> float | None:
