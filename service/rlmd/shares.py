@@ -1,7 +1,7 @@
 """The one rule by which tenants share whatever is scarce."""
 
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -25,7 +25,7 @@ class FairShare:
         """`tenants` is how many the service has. The only one need leave no room."""
         self._size, self._is_contested = size, tenants > 1
         self._held: Counter[str] = Counter()
-        self._waiting: Counter[str] = Counter()
+        self._waiting: dict[str, deque[threading.Event]] = {}
         self._changed = threading.Condition()
 
     @property
@@ -42,7 +42,7 @@ class FairShare:
         """`most` is a limit of the tenant's own."""
         with self._changed:
             # A freed place goes to whoever holds the fewest, so that shares even out.
-            is_first = all(self._held[other] >= self._held[tenant] for other in +self._waiting)
+            is_first = all(self._held[other] >= self._held[tenant] for other in self._waiting)
             free, held = self._size - self._held.total(), self._held[tenant]
             is_modest = not self._is_contested or is_within_share(held, free - 1)
             return free > 0 and is_first and is_modest and (most is None or held < most)
@@ -61,20 +61,40 @@ class FairShare:
     def give_back(self, tenant: str) -> None:
         with self._changed:
             self._held[tenant] -= 1
+            self._hand_out()
             self._changed.notify_all()
 
     @contextmanager
     def place(self, tenant: str, check: Callable[[], None]) -> Iterator[None]:
         """Waits for a place, or until `check` raises."""
+        given = threading.Event()
         with self._changed:
-            self._waiting[tenant] += 1
-            try:
-                while not self.take_if_free(tenant):
-                    self._changed.wait(CHECK_EVERY_S)
-                    check()
-            finally:
-                self._waiting[tenant] -= 1
+            self._waiting.setdefault(tenant, deque()).append(given)
+            self._hand_out()
         try:
+            while not given.wait(CHECK_EVERY_S):
+                check()
             yield
         finally:
-            self.give_back(tenant)
+            with self._changed:
+                if given.is_set():
+                    self.give_back(tenant)
+                else:
+                    self._leave_line(tenant, given)
+                    self._hand_out()
+
+    def _hand_out(self) -> None:
+        """Only those who get a place are woken, since hundreds of threads may be waiting."""
+        while self._waiting:
+            tenant = min(self._waiting, key=self._held.__getitem__)
+            if not self.take_if_free(tenant):
+                return
+            first = self._waiting[tenant][0]
+            self._leave_line(tenant, first)
+            first.set()
+
+    def _leave_line(self, tenant: str, waiter: threading.Event) -> None:
+        line = self._waiting.pop(tenant)
+        line.remove(waiter)
+        if line:
+            self._waiting[tenant] = line  # At the end, so that tenants who hold as many take turns.
