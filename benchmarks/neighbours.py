@@ -15,6 +15,8 @@ from harness.model import Reply, ScriptedModel, cell
 from harness.service import Caller, Served, environment, payload_of, wait_for
 
 REPEATS = 9
+ARRIVALS, AWAY_S = 5, 6
+"""After so long, the worker no longer holds anything back for a tenant."""
 MODEL_S = 0.5
 CONFIG = """
 [tenants.{name}]
@@ -51,10 +53,13 @@ class Receiver(Loopback):
         return Answer()
 
 
-def small_run(api: Caller, inputs: dict[str, object]) -> tuple[float, float, float]:
-    """The seconds to the first answer, their median, and the median from there to the webhook."""
+def small_runs(
+    api: Caller, inputs: dict[str, object], count: int = REPEATS, pause_s: float = 0
+) -> tuple[float, float]:
+    """The medians of the seconds to the answer, and of those from there to its webhook."""
     answers, webhooks = [], []
-    for _ in range(REPEATS):
+    for _ in range(count):
+        time.sleep(pause_s)
         with Receiver() as receiver:
             started = time.perf_counter()
             run = api.run(
@@ -64,7 +69,7 @@ def small_run(api: Caller, inputs: dict[str, object]) -> tuple[float, float, flo
             assert payload_of(run) == {"answer": 4_999_950_003}
             wait_for(lambda: receiver.asked, 300)
             webhooks.append(time.perf_counter() - started - answers[-1])
-    return answers[0], statistics.median(answers), statistics.median(webhooks)
+    return statistics.median(answers), statistics.median(webhooks)
 
 
 def main() -> None:
@@ -86,9 +91,11 @@ def main() -> None:
             model.script(f"Take the {kind}", Reply(cell(code), delay_s=MODEL_S))
         with Served(folder, environment(model.url), "--config", folder / "rlmd.toml") as served:
             small, large = (Caller(served.url, f"the-key-of-{each}") for each in ("small", "large"))
-            small_run(small, inputs)
-            _, quiet_s, webhook_s = small_run(small, inputs)
-            print(f"quiet: {quiet_s:.2f} s, and its webhook {webhook_s:.2f} s later")
+            small_runs(small, inputs)
+            quiet_s, webhook_s = small_runs(small, inputs)
+            quiet_arriving_s, _ = small_runs(small, inputs, ARRIVALS, AWAY_S)
+            times = f"{quiet_s:.2f} s ({quiet_arriving_s:.2f} s on arriving)"
+            print(f"quiet: {times}, and its webhook {webhook_s:.2f} s later")
             cases = {kind: [kind] for kind in NEIGHBOURS} | {"everything": list(NEIGHBOURS)}
             for case in sys.argv[1:] or cases:
                 spec = {"inputs": inputs, "webhook": {"url": hung_url}, "memory": {"write": False}}
@@ -98,11 +105,13 @@ def main() -> None:
                     for kind in sorted(cases[case], key=lambda kind: kind == "slots")
                     for _ in range(NEIGHBOURS[kind][0])
                 ]
-                time.sleep(10)
-                first_s, seconds, webhook_s = small_run(small, inputs)
+                time.sleep(4)
+                arriving_s, _ = small_runs(small, inputs, ARRIVALS, AWAY_S)
+                seconds, webhook_s = small_runs(small, inputs)
                 times = f"{seconds:.2f} s, {seconds / quiet_s:.1f} times the quiet time"
-                times += f" ({first_s / quiet_s:.1f} on arriving)"
+                times += f" ({arriving_s / quiet_arriving_s:.1f} on arriving)"
                 print(f"{case}: {times}, and its webhook {webhook_s:.2f} s later", flush=True)
+                assert large.get("/runs?status=running").json()["items"] or case == "webhooks"
                 for run_id in reversed(run_ids):
                     large.post(f"/runs/{run_id}/cancel")
                 time.sleep(5)

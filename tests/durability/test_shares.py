@@ -3,9 +3,11 @@
 import asyncio
 import os
 import random
+import subprocess
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
@@ -21,10 +23,10 @@ from rlmd.shares import FairShare
 from rlmd.store.logs import archive_key
 from rlmd.store.records import record_key
 from rlmd_worker.daemon.chores import SharedChoreDoer
-from rlmd_worker.daemon.pacing import Pace
+from rlmd_worker.daemon.pacing import MAKE_WAY_S, Pace
 from rlmd_worker.daemon.retention import clear_unfinished_uploads
 from rlmd_worker.engine.ports import Stop
-from rlmd_worker.processes.cores import Cores
+from rlmd_worker.processes.cores import Cores, make_nicer_than_us
 
 
 def fill(share, tenant):
@@ -67,6 +69,31 @@ def test_a_freed_place_goes_to_the_waiter_who_holds_fewest():
     may_leave.set()
 
 
+def test_waiters_get_places_in_their_order_and_one_who_gives_up_takes_none():
+    share, served, threads = FairShare(1, tenants=1), [], []
+    fill(share, "a")
+
+    def wait(number, is_waiting):
+        def check():
+            is_waiting.set()
+            if number == 1:
+                raise RunReleased("Cancelled.")
+
+        with suppress(RunReleased), share.place("a", check):
+            served.append(number)
+
+    for number in range(4):
+        is_waiting = threading.Event()
+        threads.append(threading.Thread(target=wait, args=[number, is_waiting]))
+        threads[-1].start()
+        assert is_waiting.wait(60)
+    threads[1].join(60)
+    share.give_back("a")
+    for thread in threads:
+        thread.join(60)
+    assert (served, share.holders) == ([0, 2, 3], [])
+
+
 class Process:
     pass
 
@@ -80,6 +107,31 @@ def test_active_tenants_get_cores_of_their_own_and_the_busiest_keep_off_the_rest
         two.part_of("z", process)
     assert two.part_of("a", processes[0]) and two.part_of("b", processes[1]) == {1}
     assert (two.part_of("a", processes[0]), two.part_of("z", processes[2])) == ({1}, {0})
+
+
+def test_only_a_crowd_of_busy_processes_is_niced():
+    now, crowd, brief, lone = 0, [Process() for _ in range(20)], Process(), Process()
+    cores = Cores(range(2), clock=lambda: now)
+    for tick in range(30):
+        now = tick / 10
+        for process in crowd:
+            cores.part_of("a", process)
+        cores.part_of("b", lone)
+    cores.part_of("a", brief)
+    assert cores.niceness_of("a", crowd[0]) == 10  # Each weighs about a tenth.
+    assert (cores.niceness_of("a", brief), cores.niceness_of("b", lone)) == (0, 0)
+
+
+def test_a_tenant_that_is_expected_gets_its_cores_before_it_computes():
+    cores = Cores(range(2))
+    cores.expect("b")
+    assert cores.part_of("a", Process()) == {0}
+
+
+def test_a_process_can_be_made_nicer_than_the_worker():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        make_nicer_than_us(3, [process.pid])
+        assert os.getpriority(os.PRIO_PROCESS, process.pid) == min(os.nice(0) + 3, 19)
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
@@ -208,28 +260,38 @@ def test_an_unfinished_upload_that_left_no_file_stops_counting(store):
     assert (store.quotas.used("a"), store.redis.keys("rlmd:stored:a:*")) == (0, [])
 
 
-def steps_in_a_minute(pace, tenant, beside=None):
+def steps_in_a_minute(tenants, cores, beside=None):
     """Of a tenant whose every step takes 10 ms, and who takes the next as soon as it may."""
     now, steps = 100.0, 0
+    pace = Pace(tenants, cores, clock=lambda: now)
     while now < 160:
         if beside:
-            assert pace.charge(beside, 0.0001, now) <= now
-        now = max(now + 0.01, pace.charge(tenant, 0.01, now + 0.01))
+            assert pace.time_to_earn(beside, pace.charge(beside, 0.0001)) == 0
+        now += 0.01
+        now += pace.time_to_earn("a", pace.charge("a", 0.01))
         steps += 1
     return steps
 
 
 def test_a_tenant_keeps_to_its_part_of_the_workers_time_and_a_modest_one_never_waits():
-    assert steps_in_a_minute(Pace(tenants=1, cores=2), "a") == pytest.approx(6000, rel=0.03)
-    assert steps_in_a_minute(Pace(tenants=2, cores=8), "a") == pytest.approx(4800, rel=0.03)
-    assert steps_in_a_minute(Pace(tenants=2, cores=8), "a", "b") == pytest.approx(2000, rel=0.03)
-    assert steps_in_a_minute(Pace(tenants=2, cores=2), "a", "b") == pytest.approx(1000, rel=0.03)
+    assert steps_in_a_minute(tenants=1, cores=2) == pytest.approx(6000, rel=0.03)
+    assert steps_in_a_minute(tenants=2, cores=8) == pytest.approx(4800, rel=0.03)
+    assert steps_in_a_minute(tenants=2, cores=8, beside="b") == pytest.approx(2000, rel=0.03)
+    assert steps_in_a_minute(tenants=2, cores=2, beside="b") == pytest.approx(1000, rel=0.03)
+
+
+def test_steps_that_already_wait_make_room_for_a_newcomer():
+    pace = Pace(tenants=2, cores=8, clock=lambda: 100)
+    *_, spent = (pace.charge("a", 0.1) for _ in range(48))
+    assert pace.time_to_earn("a", spent) == pytest.approx(5)
+    pace.note_start("b")
+    assert pace.time_to_earn("a", spent) == pytest.approx(12 + MAKE_WAY_S)
 
 
 def test_a_run_that_is_stopped_does_not_wait_off_its_tenants_time():
     pace, stop = Pace(tenants=2, cores=1), Stop(tenant="a")
     for _ in range(10_000):
-        pace.charge("a", 1, time.monotonic())
+        pace.charge("a", 1)
     waiting = threading.Thread(target=pace.wait_after_step, args=[stop], daemon=True)
     waiting.start()
     waiting.join(0.1)
@@ -243,7 +305,7 @@ def test_a_tenants_starts_wait_in_line_with_its_steps_and_not_for_a_gap():
     pace = Pace(tenants=2, cores=1)
     pace.note_start("a")
     for _ in range(10_000):
-        pace.charge("a", 1, time.monotonic())
+        pace.charge("a", 1)
     assert pace.may_start("a")
     pace.note_start("a")
     assert (pace.may_start("a"), pace.may_start("b")) == (False, True)

@@ -17,6 +17,7 @@ from rlmd_worker.daemon.headroom import has_memory_to_spare
 from rlmd_worker.daemon.leases import LeasedRun
 from rlmd_worker.daemon.rq_worker import RqWorker
 from rlmd_worker.daemon.stored_run import WorkerContext
+from rlmd_worker.processes.cores import CORES
 from rlmd_worker.runtime import Runtime
 
 logger = logging.getLogger(__name__)
@@ -74,6 +75,7 @@ class Slots:
         tenant, has_tried = tenant_of(job), threading.Event()
         self._runtime.slots.take(tenant)
         self._worker.pace.note_start(tenant)
+        CORES.expect(tenant)
         arguments = [job, tenant, has_tried]
         threading.Thread(target=self._fill, args=arguments, name=run_of(job), daemon=True).start()
         if self._store.settings.tenants[tenant].max_running:

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from rlmd.shares import is_within_share
 from rlmd.store.disks import free_bytes
 from rlmd_confined.kernel.grant import MIB, Grant
-from rlmd_worker.processes.cores import CORES, keep_on
+from rlmd_worker.processes.cores import CORES, keep_on, make_nicer_than_us
 
 PATROL_EVERY_S = 0.05
 MAX_THREADS = 1024
@@ -38,8 +38,8 @@ class Meter:
         self, grant: Grant, temp: Path, pids: Callable[[], list[int]], tenant: str
     ) -> None:
         self._tenant = tenant
-        self._cores = CORES.all
-        CORES.part_of(tenant, self)  # So that others have made room by the time it computes.
+        self._cores, self._niceness = CORES.all, 0
+        CORES.expect(tenant)
         self._grant = grant
         self._pids = pids
         written = {temp} if grant.read_only else {temp, grant.folder}
@@ -57,7 +57,7 @@ class Meter:
 
     def patrol(self) -> bool:
         """A check that is cheap enough to repeat often. Returns whether it covered the disk too."""
-        self._keep_to_its_cores()
+        self._keep_to_its_share()
         started = time.monotonic()
         if started < self._next_walk:
             self._record(self._check_memory(self._pids()))
@@ -70,11 +70,14 @@ class Meter:
         pids = self._pids()
         self._record(self._check_memory(pids) or self._check_disk(pids))
 
-    def _keep_to_its_cores(self) -> None:
+    def _keep_to_its_share(self) -> None:
         # A new thread has the cores of the one that started it.
         if (cores := CORES.part_of(self._tenant, self)) != self._cores:
             keep_on(cores, self._pids())
             self._cores = cores
+        if (niceness := CORES.niceness_of(self._tenant, self)) > self._niceness:
+            make_nicer_than_us(niceness, self._pids())
+            self._niceness = niceness
 
     def _record(self, excess: Excess | None) -> None:
         if excess and not self.excess:
