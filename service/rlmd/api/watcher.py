@@ -66,6 +66,8 @@ class Watcher:
                 if chunk.text or self._loop.time() - sent_at > RECHECK_S / 2:
                     yield chunk.text or PING
                     sent_at = self._loop.time()
+        # Ending costs more than writing, so the run's other streams write their last events first.
+        await asyncio.sleep(0)
 
     async def ticks(self, every_s: float) -> AsyncGenerator[float]:
         """The time, now and then again and again until this process ends."""
