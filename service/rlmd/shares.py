@@ -74,6 +74,7 @@ class FairShare:
         try:
             while not given.wait(CHECK_EVERY_S):
                 check()
+            check()
             yield
         finally:
             with self._changed:
@@ -89,12 +90,13 @@ class FairShare:
             tenant = min(self._waiting, key=self._held.__getitem__)
             if not self.take_if_free(tenant):
                 return
+            # To the end, so that tenants who hold as many take turns.
+            self._waiting[tenant] = self._waiting.pop(tenant)
             first = self._waiting[tenant][0]
             self._leave_line(tenant, first)
             first.set()
 
     def _leave_line(self, tenant: str, waiter: threading.Event) -> None:
-        line = self._waiting.pop(tenant)
-        line.remove(waiter)
-        if line:
-            self._waiting[tenant] = line  # At the end, so that tenants who hold as many take turns.
+        self._waiting[tenant].remove(waiter)
+        if not self._waiting[tenant]:
+            del self._waiting[tenant]

@@ -26,7 +26,7 @@ from rlmd_worker.daemon.chores import SharedChoreDoer
 from rlmd_worker.daemon.pacing import MAKE_WAY_S, Pace
 from rlmd_worker.daemon.retention import clear_unfinished_uploads
 from rlmd_worker.engine.ports import Stop
-from rlmd_worker.processes.cores import Cores, make_nicer_than_us
+from rlmd_worker.processes.cores import Cores, any_is_running, make_nicer_than_us
 
 
 def fill(share, tenant):
@@ -94,6 +94,14 @@ def test_waiters_get_places_in_their_order_and_one_who_gives_up_takes_none():
     assert (served, share.holders) == ([0, 2, 3], [])
 
 
+def test_a_waiter_who_is_cancelled_as_its_place_comes_does_not_enter():
+    share, stop = FairShare(1, tenants=1), Stop()
+    stop.set(RunReleased("Cancelled."))
+    with pytest.raises(RunReleased), share.place("a", stop.check):
+        pytest.fail("It entered.")
+    assert share.holders == []
+
+
 class Process:
     pass
 
@@ -109,17 +117,20 @@ def test_active_tenants_get_cores_of_their_own_and_the_busiest_keep_off_the_rest
     assert (two.part_of("a", processes[0]), two.part_of("z", processes[2])) == ({1}, {0})
 
 
-def test_only_a_crowd_of_busy_processes_is_niced():
-    now, crowd, brief, lone = 0, [Process() for _ in range(20)], Process(), Process()
-    cores = Cores(range(2), clock=lambda: now)
-    for tick in range(30):
+def test_only_a_crowd_of_busy_processes_beside_another_tenant_is_niced():
+    now, crowd, waiting = 0, [Process() for _ in range(20)], [Process() for _ in range(20)]
+    cores, lone = Cores(range(2), clock=lambda: now), Process()
+    for tick in range(60):
         now = tick / 10
-        for process in crowd:
-            cores.part_of("a", process)
-        cores.part_of("b", lone)
-    cores.part_of("a", brief)
+        for busy, idle in zip(crowd, waiting, strict=True):
+            cores.part_of("a", busy)
+            cores.part_of("a", idle, is_running=tick % 5 > 0)
+        if tick == 30:
+            assert cores.niceness_of("a", crowd[0]) == 0
+        if tick >= 30:
+            cores.part_of("b", lone)
     assert cores.niceness_of("a", crowd[0]) == 10  # Each weighs about a tenth.
-    assert (cores.niceness_of("a", brief), cores.niceness_of("b", lone)) == (0, 0)
+    assert (cores.niceness_of("a", waiting[0]), cores.niceness_of("b", lone)) == (0, 0)
 
 
 def test_a_tenant_that_is_expected_gets_its_cores_before_it_computes():
@@ -128,8 +139,10 @@ def test_a_tenant_that_is_expected_gets_its_cores_before_it_computes():
     assert cores.part_of("a", Process()) == {0}
 
 
-def test_a_process_can_be_made_nicer_than_the_worker():
+def test_a_process_is_seen_to_wait_and_can_be_made_nicer():
+    assert any_is_running([os.getpid()])
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        wait_for(lambda: not any_is_running([process.pid]))
         make_nicer_than_us(3, [process.pid])
         assert os.getpriority(os.PRIO_PROCESS, process.pid) == min(os.nice(0) + 3, 19)
 

@@ -12,14 +12,15 @@ from rlmd.store.vital import VITAL
 
 # KEYS: the tenant's hash, with its total and each owner's, and the owner's, with each blob's size.
 # So storing a blob twice, or releasing an owner twice, counts once.
+# Numbers are formatted, since Redis 7.2.0 to 7.2.4 would pass 100000000 on as 1e+8.
 _COUNT = (
     VITAL
     + """
 local owner, blob, size = unpack(ARGV)
 local growth = size - (redis.call('HGET', KEYS[2], blob) or 0)
 redis.call('HSET', KEYS[2], blob, size)
-redis.call('HINCRBY', KEYS[1], owner, growth)
-return {growth, redis.call('HINCRBY', KEYS[1], 'total', growth)}
+redis.call('HINCRBY', KEYS[1], owner, string.format('%d', growth))
+return {growth, redis.call('HINCRBY', KEYS[1], 'total', string.format('%d', growth))}
 """
 )
 _RELEASE = """
@@ -27,7 +28,7 @@ local size = redis.call('HGET', KEYS[1], ARGV[1])
 if size then
   redis.call('DEL', KEYS[2])
   redis.call('HDEL', KEYS[1], ARGV[1])
-  redis.call('HINCRBY', KEYS[1], 'total', 0 - size)
+  redis.call('HINCRBY', KEYS[1], 'total', string.format('%d', -size))
 end
 """
 

@@ -20,7 +20,7 @@ ACTIVE_FOR_S = 5
 """Longer than most waits for a model, so that a run's next cell finds its cores free."""
 DIVIDE_EVERY_S = 0.05
 BUSY_AFTER_S = 1
-"""A process is busy once it has computed for this long, with no pause of that length."""
+"""A process is busy once every look for this long has found it running, or ready to."""
 WEIGHT_PER_NICENESS = 1.25
 
 
@@ -53,19 +53,22 @@ class Cores:
         with self._lock:
             self._note(tenant, self._clock())
 
-    def part_of(self, tenant: str, process: object) -> frozenset[int]:
-        """Also notes that `process` is computing."""
+    def part_of(self, tenant: str, process: object, is_running: bool = True) -> frozenset[int]:
+        """Also notes that `process` has computed, and whether it still does."""
         with self._lock:
             now, spell = self._clock(), self._spells[tenant].get(process)
-            start = spell.start if spell and now - spell.end < BUSY_AFTER_S else now
-            self._spells[tenant][process] = _Spell(start, now)
+            if spell and is_running and now - spell.end < BUSY_AFTER_S:
+                self._spells[tenant][process] = _Spell(spell.start, now)
+            else:
+                self._spells[tenant][process] = _Spell(now, now)
             self._note(tenant, now)
             return self._parts[tenant]
 
     def niceness_of(self, tenant: str, process: object) -> int:
         """With it, a tenant's busy processes together weigh as much as one for each core."""
         with self._lock:
-            if not self._spells[tenant][process].is_busy(self._clock()):
+            is_alone = len(self._parts) == 1
+            if is_alone or not self._spells[tenant][process].is_busy(self._clock()):
                 return 0
             to_a_core = max(self._busy.get(tenant, 0) / len(self.all), 1)
         return int(math.log(to_a_core, WEIGHT_PER_NICENESS))
@@ -94,6 +97,15 @@ class Cores:
 
 
 CORES = Cores(os.sched_getaffinity(0))
+
+
+def any_is_running(pids: Iterable[int]) -> bool:
+    for thread in _threads_of(pids):
+        with suppress(OSError):
+            status = Path(f"/proc/{thread}/task/{thread}/stat").read_bytes()
+            if status.rpartition(b") ")[2].startswith(b"R"):
+                return True
+    return False
 
 
 def keep_on(cores: frozenset[int], pids: Iterable[int]) -> None:

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from rlmd.shares import is_within_share
 from rlmd.store.disks import free_bytes
 from rlmd_confined.kernel.grant import MIB, Grant
-from rlmd_worker.processes.cores import CORES, keep_on, make_nicer_than_us
+from rlmd_worker.processes.cores import CORES, any_is_running, keep_on, make_nicer_than_us
 
 PATROL_EVERY_S = 0.05
 MAX_THREADS = 1024
@@ -71,8 +71,9 @@ class Meter:
         self._record(self._check_memory(pids) or self._check_disk(pids))
 
     def _keep_to_its_share(self) -> None:
-        # A new thread has the cores of the one that started it.
-        if (cores := CORES.part_of(self._tenant, self)) != self._cores:
+        cores = CORES.part_of(self._tenant, self, any_is_running(self._pids()))
+        # A new thread has the cores and the niceness of the one that started it.
+        if cores != self._cores:
             keep_on(cores, self._pids())
             self._cores = cores
         if (niceness := CORES.niceness_of(self._tenant, self)) > self._niceness:
