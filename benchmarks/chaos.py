@@ -148,6 +148,10 @@ class Chaos:
             for made in self.calls[task, reply["turn"]]
             if made > float(re.match(r"At (\S+)\.\n", reply["content"])[1])
         ]
+        if later:
+            times = {turn: made for (name, turn), made in self.calls.items() if name == task}
+            steps = [(event["at"], event["type"], event.get("content")) for event in logged]
+            print(f"{task} Its calls came at {times}, and its log has {steps}")
         return len(later) + len(replies) - len({reply["turn"] for reply in replies})
 
 

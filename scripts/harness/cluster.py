@@ -91,7 +91,7 @@ def living(processes: list[psutil.Process]) -> list[psutil.Process]:
 
 
 def sandboxes_of(worker: psutil.Process) -> list[psutil.Process]:
-    """The fork server's children, in use or waiting."""
+    """The children of its fork servers: sandboxes, queries and call processes."""
     found = []
     with suppress(psutil.NoSuchProcess):
         for server in worker.children():
