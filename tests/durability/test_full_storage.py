@@ -18,6 +18,7 @@ from rlmd.contract.results import RunError
 from rlmd.errors import RunReleased, StorageFailure
 from rlmd.settings import Settings
 from rlmd.store import deletion, disks, erasure
+from rlmd.store.append_only_file import SET_ASIDE_BYTES, AppendOnlyFile
 from rlmd.store.workers import WorkerReport
 from rlmd_worker.engine.ports import Stop
 from rlmd_worker.sources.copying import copy_measured
@@ -274,13 +275,13 @@ def test_a_copy_that_would_crowd_the_workers_disk_is_not_begun(tmp_path, leave_f
 def test_redis_keeps_room_of_its_own_in_the_file_that_it_appends_to(tmp_path, leave_free):
     for name in ("appendonly.aof.9.incr.aof", "appendonly.aof.10.incr.aof"):
         (current := tmp_path / name).write_text("commands")
-    file = disks.AppendOnlyFile(tmp_path)
+    file = AppendOnlyFile(tmp_path)
     file.set_room_aside()
     assert current.read_text() == "commands"
-    assert current.stat().st_blocks * 512 >= disks.SET_ASIDE_BYTES
+    assert current.stat().st_blocks * 512 >= SET_ASIDE_BYTES
     leave_free(0)
     assert file.has_room_for(MIB)
-    assert not file.has_room_for(disks.SET_ASIDE_BYTES)
+    assert not file.has_room_for(SET_ASIDE_BYTES)
 
 
 def test_redis_rewrites_its_file_to_make_room_but_never_without_room(store, leave_free):

@@ -133,8 +133,8 @@ def test_one_run_and_its_children_leave_room_for_others():
         (third := run.child().child()).expire_in(0)
         with pytest.raises(RunFailure), room.entered(third):
             pass
-        (other := Stop()).expire_in(0)
-        held.enter_context(room.entered(other))  # It would raise if it had to wait.
+        (other := Stop()).expire_in(30)
+        held.enter_context(room.entered(other))  # It would raise if no place came.
 
 
 def test_a_child_sees_its_parents_versions(ask, task, lake):

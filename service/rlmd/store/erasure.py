@@ -7,7 +7,7 @@ from typing import Any
 from redis import Redis, ResponseError
 from redis.client import Pipeline
 
-from rlmd.store.disks import AppendOnlyFile
+from rlmd.store.append_only_file import AppendOnlyFile
 from rlmd.store.vital import VITAL, write_vital
 
 logger = logging.getLogger(__name__)

@@ -8,8 +8,9 @@ from redis.exceptions import OutOfMemoryError
 
 from rlmd.errors import StorageFailure
 from rlmd.settings import Settings
+from rlmd.store.append_only_file import AppendOnlyFile, RedisDiskFull
 from rlmd.store.blobs import DISK_IS_FULL, Blobs
-from rlmd.store.disks import AppendOnlyFile, RedisDiskFull, free_bytes
+from rlmd.store.disks import free_bytes
 
 # The rest is for the runs that were admitted, whose logs leave Redis only once they have ended.
 MEMORY_FOR_NEW_WORK = 0.9

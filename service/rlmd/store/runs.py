@@ -15,8 +15,8 @@ from rlmd.contract.run import RunSummary
 from rlmd.errors import Invalid, OverQuota, RunReleased
 from rlmd.settings import Settings, TenantSettings
 from rlmd.store import audit
+from rlmd.store.append_only_file import RedisDiskFull
 from rlmd.store.counters import count_events, with_share_of
-from rlmd.store.disks import RedisDiskFull
 from rlmd.store.indexes import batch_key, builds_index, lasting_indexes
 from rlmd.store.records import Record, absence_of, read_record
 from rlmd.store.room import Room
