@@ -56,9 +56,8 @@ class Pace:
 
     def note_step(self, tenant: str) -> float:
         """Charges what this thread has computed since its last step."""
-        used = time.thread_time() - getattr(self._thread, "used", 0)
-        self._thread.used = time.thread_time()
-        return self.charge(tenant, used)
+        before, self._thread.used = getattr(self._thread, "used", 0), time.thread_time()
+        return self.charge(tenant, self._thread.used - before)
 
     def wait_after_step(self, stop: Stop) -> None:
         spent = self.note_step(stop.tenant)

@@ -57,27 +57,30 @@ class Meter:
 
     def patrol(self) -> bool:
         """A check that is cheap enough to repeat often. Returns whether it covered the disk too."""
-        self._keep_to_its_share()
+        pids = self._pids()
+        self._keep_to_its_share(pids)
         started = time.monotonic()
         if started < self._next_walk:
-            self._record(self._check_memory(self._pids()))
+            self._record(self._check_memory(pids))
             return False
-        self.check()
+        self._check(pids)
         self._next_walk = started + (time.monotonic() - started) / _WALK_SHARE
         return True
 
     def check(self) -> None:
-        pids = self._pids()
+        self._check(self._pids())
+
+    def _check(self, pids: list[int]) -> None:
         self._record(self._check_memory(pids) or self._check_disk(pids))
 
-    def _keep_to_its_share(self) -> None:
-        cores = CORES.part_of(self._tenant, self, any_is_running(self._pids()))
+    def _keep_to_its_share(self, pids: list[int]) -> None:
+        cores = CORES.part_of(self._tenant, self, any_is_running(pids))
         # A new thread has the cores and the niceness of the one that started it.
         if cores != self._cores:
-            keep_on(cores, self._pids())
+            keep_on(cores, pids)
             self._cores = cores
         if (niceness := CORES.niceness_of(self._tenant, self)) > self._niceness:
-            make_nicer_than_us(niceness, self._pids())
+            make_nicer_than_us(niceness, pids)
             self._niceness = niceness
 
     def _record(self, excess: Excess | None) -> None:
